@@ -1,0 +1,10 @@
+//! The facts of a traced job, the file that stores them, and the report that explains them.
+
+pub mod event;
+pub mod report;
+pub mod signal;
+pub mod tables;
+pub mod trace;
+mod values;
+
+pub use values::{Address, Pid, Text, Tid};

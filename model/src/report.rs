@@ -1,0 +1,196 @@
+//! The diagnosis, with every name already looked up, so that it reads the same on any machine.
+//!
+//! Its JSON form is both what `--json` prints and what a trace stores. New fields need a default.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Ending;
+use crate::{Address, Pid, Tid};
+
+pub const SCHEMA: u32 = 1;
+pub const MAX_SUMMARY_CHARS: usize = 240;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub command: Vec<String>,
+    /// `None` if the trace stops before the job did.
+    pub ending: Option<Ending>,
+    /// Root cause first.
+    pub findings: Vec<Finding>,
+    /// Who failed first, and who was killed after that.
+    pub failures: Vec<String>,
+    pub not_seen: Vec<String>,
+    pub processes: Vec<Process>,
+    pub loads: u64,
+}
+
+impl Report {
+    pub fn has_error(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    UseAfterDlclose,
+    PrematureFini,
+    Crash,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UseAfterDlclose => "use-after-dlclose",
+            Self::PrematureFini => "premature-fini",
+            Self::Crash => "crash",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// It went wrong in this run.
+    Error,
+    /// A real bug that did not fire.
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    /// Every step of it was recorded.
+    Proven,
+    /// The recorded facts fit, but one link is inferred.
+    Likely,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub confidence: Confidence,
+    pub summary: String,
+    pub ranks: Vec<u32>,
+    /// Every process with this finding. The evidence is the first one's.
+    pub pids: Vec<Pid>,
+    /// In the order it happened.
+    pub evidence: Vec<Step>,
+    pub notes: Vec<String>,
+    pub advice: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// One word, such as `opened`, `closed` or `used`.
+    pub label: String,
+    pub text: String,
+    pub time_ns: u64,
+    pub tid: Tid,
+    pub stack: Vec<Frame>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub registers: Vec<(String, Address)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub library: Option<String>,
+    /// In the library's file, or in the process if there is no library.
+    pub address: Address,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub inlined: bool,
+    /// Its library had been unloaded by then.
+    #[serde(skip_serializing_if = "is_false")]
+    pub unloaded: bool,
+    /// A signal arrived here; the frames before this one are its handler's.
+    #[serde(skip_serializing_if = "is_false")]
+    pub interrupted: bool,
+    /// Found without unwind tables.
+    #[serde(skip_serializing_if = "is_false")]
+    pub guessed: bool,
+    /// The insides of the loader or libc, which reports fold.
+    #[serde(skip_serializing_if = "is_false")]
+    pub plumbing: bool,
+    /// How many frames of a runaway recursion were left out before this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted_before: Option<u32>,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Frame {
+    /// `function (library)`, or `library+0x12` without a name.
+    pub fn title(&self) -> String {
+        match (&self.function, &self.library) {
+            (Some(function), Some(library)) => format!("{function} ({library})"),
+            (None, Some(library)) => format!("{library}+{}", self.address),
+            (_, None) => self.address.to_string(),
+        }
+    }
+
+    /// `file.c:12`, without the directory.
+    pub fn source(&self) -> Option<String> {
+        let name = self.file.as_ref()?.rsplit('/').next()?;
+        Some(self.line.map_or_else(|| name.to_owned(), |line| format!("{name}:{line}")))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Rank,
+    /// An ancestor of ranks.
+    Launcher,
+    /// It has a rank's variables, but is that rank's wrapper or child.
+    Helper,
+    Process,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: Pid,
+    pub rank: Option<u32>,
+    pub role: Role,
+    pub parent: Option<Pid>,
+    pub program: String,
+    /// `None` if it was still running.
+    pub ending: Option<Ending>,
+    /// The process whose signal ended it.
+    pub killed_by: Option<Pid>,
+}
+
+/// Shows sorted ranks as `rank 3` or `ranks 0-3,7`.
+pub struct RankList<'a>(pub &'a [u32]);
+
+impl fmt::Display for RankList<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let runs = self.0.chunk_by(|&rank, &next| rank.checked_add(1) == Some(next)).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        });
+        let plural = if self.0.len() == 1 { "" } else { "s" };
+        write!(formatter, "rank{plural} {}", runs.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_ranks_become_ranges() {
+        assert_eq!(RankList(&[3]).to_string(), "rank 3");
+        assert_eq!(RankList(&[0, 1, 2, 3, 7, 9, 10]).to_string(), "ranks 0-3,7,9-10");
+    }
+}

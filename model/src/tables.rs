@@ -1,0 +1,145 @@
+//! What events refer to by number: files, loaded libraries and stacks.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Text};
+
+/// One load of one object. Loading the same file again gives a new id, even at the same address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LibraryId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StackId(pub u32);
+
+/// Tells builds apart. A build id is not enough: conda's libraries have none, and a patched copy in a
+/// wheel keeps the original's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileIdentity {
+    pub size: u64,
+    /// Of the headers, notes, dynamic symbols and the table of functions.
+    pub hash: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Library {
+    /// As the loader names it.
+    pub name: Text,
+    /// Absolute, for reading it later.
+    pub path: Text,
+    /// `None` if the file was gone before it could be read.
+    pub identity: Option<FileIdentity>,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+    pub range: Range<Address>,
+    /// Its `link_map`; zero for an object that was only seen in the process's mappings.
+    pub handle: Address,
+}
+
+impl Library {
+    pub fn short_name(&self) -> String {
+        self.name.file_name().into_owned()
+    }
+}
+
+/// An address, resolved against the libraries of its own moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// The library that is there, or else the last that was.
+    pub library: Option<LibraryId>,
+    /// The address in the library's file, or in the process if there is no library.
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FrameKind {
+    /// The location is the instruction that was about to run.
+    Innermost,
+    /// The location is a return address.
+    Caller,
+    /// The location is the instruction at which a signal arrived.
+    Interrupted,
+    /// A return address that was found without unwind tables.
+    Guessed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub location: Location,
+    pub kind: FrameKind,
+}
+
+impl Frame {
+    pub fn at(location: Location) -> Self {
+        Self { location, kind: FrameKind::Innermost }
+    }
+
+    /// A return address may already belong to the next line, or the next function.
+    pub fn lookup_offset(&self) -> u64 {
+        match self.kind {
+            FrameKind::Innermost | FrameKind::Interrupted => self.location.offset,
+            FrameKind::Caller | FrameKind::Guessed => self.location.offset.wrapping_sub(1),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Of a runaway recursion only the two ends are kept.
+    pub omitted: Option<Omission>,
+    /// Whether unwinding reached the thread's first function.
+    pub complete: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Omission {
+    pub before_frame: u32,
+    pub count: u32,
+}
+
+/// A number that a damaged trace never defined reads as an empty entry.
+#[derive(Clone, Debug, Default)]
+pub struct Tables {
+    libraries: FxHashMap<LibraryId, Library>,
+    stacks: FxHashMap<StackId, Stack>,
+    unknown_library: Library,
+    unknown_stack: Stack,
+}
+
+impl Tables {
+    pub fn library(&self, id: LibraryId) -> &Library {
+        self.libraries.get(&id).unwrap_or(&self.unknown_library)
+    }
+
+    pub fn stack(&self, id: StackId) -> &Stack {
+        self.stacks.get(&id).unwrap_or(&self.unknown_stack)
+    }
+
+    pub fn address_of(&self, location: Location) -> Address {
+        Address(location.offset.wrapping_add(location.library.map_or(0, |id| self.library(id).bias)))
+    }
+
+    pub fn add_library(&mut self, library: Library) -> LibraryId {
+        let id = LibraryId(self.libraries.len() as u32);
+        self.define_library(id, library);
+        id
+    }
+
+    pub fn add_stack(&mut self, stack: Stack) -> StackId {
+        let id = StackId(self.stacks.len() as u32);
+        self.define_stack(id, stack);
+        id
+    }
+
+    pub(crate) fn define_library(&mut self, id: LibraryId, library: Library) {
+        self.libraries.insert(id, library);
+    }
+
+    pub(crate) fn define_stack(&mut self, id: StackId, stack: Stack) {
+        self.stacks.insert(id, stack);
+    }
+}

@@ -1,0 +1,69 @@
+//! The trace file. `docs/trace-format.md` describes its layout.
+
+mod read;
+mod write;
+
+pub use read::{Entry, ReadError, TraceReader};
+pub use write::TraceWriter;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Event, Program};
+use crate::tables::{Library, LibraryId, Stack, StackId};
+use crate::{Pid, Text};
+
+pub const MAGIC: [u8; 8] = *b"ldtrace\0";
+const VERSION: u32 = 1;
+/// The magic and the version come first; then where the summary starts, or zero until there is one.
+const SUMMARY_POINTER_OFFSET: u64 = 12;
+const BLOCK_HEADER_BYTES: usize = 13;
+/// Far above any block that is written: the largest, a summary, takes about 200 bytes a process.
+const MAX_BLOCK_BYTES: usize = 256 << 20;
+
+mod block {
+    pub const HEAD: u8 = b'H';
+    pub const CHECKPOINT: u8 = b'C';
+    pub const EVENTS: u8 = b'E';
+    pub const SUMMARY: u8 = b'S';
+}
+
+/// What the trace is of. Stored as JSON, so new fields only need a default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub ldtrace_version: String,
+    pub host: String,
+    pub architecture: String,
+    pub command: Vec<Text>,
+    pub root_pid: Pid,
+    /// The wall-clock time at which event times are zero.
+    pub start_unix_ns: u64,
+}
+
+/// Opens every segment but the first, so that a reader can do without the segments before it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub time_ns: u64,
+    pub processes: Vec<LiveProcess>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveProcess {
+    pub pid: Pid,
+    pub parent: Option<Pid>,
+    pub program: Arc<Program>,
+    /// What is loaded, each with the number of its `dlopen` calls that are not yet closed.
+    pub libraries: Vec<(LibraryId, u32)>,
+}
+
+/// What checkpoint and event blocks hold. A segment defines every number that it uses.
+#[derive(Serialize, Deserialize)]
+enum Item<'a> {
+    Library(LibraryId, Cow<'a, Library>),
+    Stack(StackId, Cow<'a, Stack>),
+    Event(Cow<'a, Event>),
+    Checkpoint { segment: u32, state: Cow<'a, Checkpoint> },
+}

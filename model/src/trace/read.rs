@@ -1,0 +1,143 @@
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::{BLOCK_HEADER_BYTES, Checkpoint, Head, Item, MAGIC, MAX_BLOCK_BYTES, VERSION, block};
+use crate::event::Event;
+use crate::report::Report;
+use crate::tables::Tables;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("this is not an ldtrace trace")]
+    Foreign,
+    #[error("this trace is in format {0}, which needs a newer ldtrace")]
+    Newer(u32),
+    #[error("this trace is cut short or damaged before its first event")]
+    NoHead,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Event(Event),
+    /// Segments are missing before this point, and this is the state after them.
+    Resume(Checkpoint),
+}
+
+/// Reads as much as the file has. The tables always cover the entries read so far.
+pub struct TraceReader<R> {
+    input: R,
+    pub head: Head,
+    pub tables: Tables,
+    summary_offset: u64,
+    block: Vec<u8>,
+    block_position: usize,
+    segment: u32,
+    end: Option<End>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Summary,
+    Damage,
+}
+
+impl<R: Read + Seek> TraceReader<R> {
+    pub fn new(mut input: R) -> Result<Self, ReadError> {
+        if read_array(&mut input)? != Some(MAGIC) {
+            return Err(ReadError::Foreign);
+        }
+        let version = u32::from_le_bytes(read_array(&mut input)?.ok_or(ReadError::NoHead)?);
+        if version > VERSION {
+            return Err(ReadError::Newer(version));
+        }
+        let summary_offset = u64::from_le_bytes(read_array(&mut input)?.ok_or(ReadError::NoHead)?);
+        let head = read_json(&mut input, block::HEAD)?.ok_or(ReadError::NoHead)?;
+        let tables = Tables::default();
+        Ok(Self { input, head, tables, summary_offset, block: Vec::new(), block_position: 0, segment: 0, end: None })
+    }
+
+    /// The report that was stored when the job ended, read without touching the events.
+    pub fn summary(&mut self) -> io::Result<Option<Report>> {
+        let position = self.input.stream_position()?;
+        let length = self.input.seek(SeekFrom::End(0))?;
+        self.input.seek(SeekFrom::Start(self.summary_offset.min(length)))?;
+        let report = read_json(&mut self.input, block::SUMMARY)?;
+        self.input.seek(SeekFrom::Start(position))?;
+        Ok(report)
+    }
+
+    /// Whether the entries ran out before the end that a finished trace has.
+    pub fn is_cut_short(&self) -> bool {
+        self.end == Some(End::Damage)
+    }
+
+    pub fn next_entry(&mut self) -> io::Result<Option<Entry>> {
+        while let Some(item) = self.next_item()? {
+            match item {
+                Item::Library(id, library) => self.tables.define_library(id, library.into_owned()),
+                Item::Stack(id, stack) => self.tables.define_stack(id, stack.into_owned()),
+                Item::Event(event) => return Ok(Some(Entry::Event(event.into_owned()))),
+                Item::Checkpoint { segment, state } => {
+                    if std::mem::replace(&mut self.segment, segment).checked_add(1) != Some(segment) {
+                        return Ok(Some(Entry::Resume(state.into_owned())));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_item(&mut self) -> io::Result<Option<Item<'static>>> {
+        while self.end.is_none() {
+            if self.block_position < self.block.len() {
+                if let Ok((item, rest)) = postcard::take_from_bytes(&self.block[self.block_position..]) {
+                    self.block_position = self.block.len() - rest.len();
+                    return Ok(Some(item));
+                }
+                self.end = Some(End::Damage);
+                break;
+            }
+            match read_block(&mut self.input)? {
+                Some((block::EVENTS | block::CHECKPOINT, content)) => (self.block, self.block_position) = (content, 0),
+                Some((block::SUMMARY, _)) => self.end = Some(End::Summary),
+                _ => self.end = Some(End::Damage),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N]>> {
+    let mut bytes = [0; N];
+    match input.read_exact(&mut bytes) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        result => result.map(|()| Some(bytes)),
+    }
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(input: &mut impl Read, kind: u8) -> io::Result<Option<T>> {
+    let block = read_block(input)?.filter(|(found, _)| *found == kind);
+    Ok(block.and_then(|(_, content)| serde_json::from_slice(&content).ok()))
+}
+
+/// `None` if the block is incomplete or damaged.
+fn read_block(input: &mut impl Read) -> io::Result<Option<(u8, Vec<u8>)>> {
+    /// The most by which LZ4 can shrink anything.
+    const MAX_RATIO: usize = 255;
+
+    let Some([kind, words @ ..]) = read_array::<BLOCK_HEADER_BYTES>(input)? else { return Ok(None) };
+    let (words, _) = words.as_chunks();
+    let [packed_bytes, content_bytes, checksum] = [0, 1, 2].map(|index| u32::from_le_bytes(words[index]));
+    let (packed_bytes, content_bytes) = (packed_bytes as usize, content_bytes as usize);
+    if packed_bytes > MAX_BLOCK_BYTES || content_bytes > MAX_BLOCK_BYTES.min(packed_bytes * MAX_RATIO) {
+        return Ok(None);
+    }
+    let mut packed = Vec::new();
+    input.take(packed_bytes as u64).read_to_end(&mut packed)?;
+    if packed.len() != packed_bytes || crc32fast::hash(&packed) != checksum {
+        return Ok(None);
+    }
+    let content = lz4_flex::block::decompress(&packed, content_bytes).ok();
+    Ok(content.filter(|content| content.len() == content_bytes).map(|content| (kind, content)))
+}

@@ -1,0 +1,104 @@
+use std::borrow::Cow;
+use std::io::{self, Seek, SeekFrom, Write};
+
+use rustc_hash::FxHashSet;
+
+use super::{Checkpoint, Head, Item, MAGIC, SUMMARY_POINTER_OFFSET, VERSION, block};
+use crate::event::{Event, Reference};
+use crate::report::Report;
+use crate::tables::Tables;
+
+const BLOCK_BYTES: usize = 256 << 10;
+const SEGMENT_BYTES: usize = 8 << 20;
+
+pub struct TraceWriter<W> {
+    output: W,
+    /// The items of the next block.
+    pending: Vec<u8>,
+    segment: u32,
+    segment_bytes: usize,
+    defined: FxHashSet<Reference>,
+}
+
+impl<W: Write + Seek> TraceWriter<W> {
+    pub fn new(mut output: W, head: &Head) -> io::Result<Self> {
+        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes(), &0u64.to_le_bytes()].concat())?;
+        write_block(&mut output, block::HEAD, &serde_json::to_vec(head)?)?;
+        Ok(Self { output, pending: Vec::new(), segment: 0, segment_bytes: 0, defined: FxHashSet::default() })
+    }
+
+    pub fn write(&mut self, event: &Event, tables: &Tables) -> io::Result<()> {
+        for reference in event.kind.references() {
+            self.define(reference, tables)?;
+        }
+        self.push(&Item::Event(Cow::Borrowed(event)))?;
+        if self.pending.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.flush_as(block::EVENTS)
+    }
+
+    pub fn segment_is_full(&self) -> bool {
+        self.segment_bytes >= SEGMENT_BYTES
+    }
+
+    pub fn start_segment(&mut self, checkpoint: &Checkpoint, tables: &Tables) -> io::Result<()> {
+        self.flush()?;
+        self.segment += 1;
+        self.defined.clear();
+        for &(library, _) in checkpoint.processes.iter().flat_map(|process| &process.libraries) {
+            self.define(Reference::Library(library), tables)?;
+        }
+        self.push(&Item::Checkpoint { segment: self.segment, state: Cow::Borrowed(checkpoint) })?;
+        self.flush_as(block::CHECKPOINT)?;
+        self.segment_bytes = 0;
+        Ok(())
+    }
+
+    pub fn finish(mut self, report: &Report) -> io::Result<W> {
+        self.flush()?;
+        let summary_offset = self.output.stream_position()?;
+        write_block(&mut self.output, block::SUMMARY, &serde_json::to_vec(report)?)?;
+        self.output.seek(SeekFrom::Start(SUMMARY_POINTER_OFFSET))?;
+        self.output.write_all(&summary_offset.to_le_bytes())?;
+        Ok(self.output)
+    }
+
+    fn define(&mut self, reference: Reference, tables: &Tables) -> io::Result<()> {
+        if !self.defined.insert(reference) {
+            return Ok(());
+        }
+        match reference {
+            Reference::Library(id) => self.push(&Item::Library(id, Cow::Borrowed(tables.library(id)))),
+            Reference::Stack(id) => {
+                let stack = tables.stack(id);
+                for library in stack.frames.iter().filter_map(|frame| frame.location.library) {
+                    self.define(Reference::Library(library), tables)?;
+                }
+                self.push(&Item::Stack(id, Cow::Borrowed(stack)))
+            }
+        }
+    }
+
+    fn push(&mut self, item: &Item) -> io::Result<()> {
+        self.pending = postcard::to_extend(item, std::mem::take(&mut self.pending)).map_err(io::Error::other)?;
+        Ok(())
+    }
+
+    fn flush_as(&mut self, kind: u8) -> io::Result<()> {
+        if !self.pending.is_empty() {
+            write_block(&mut self.output, kind, &self.pending)?;
+            self.segment_bytes += self.pending.len();
+            self.pending.clear();
+        }
+        Ok(())
+    }
+}
+
+fn write_block(output: &mut impl Write, kind: u8, content: &[u8]) -> io::Result<()> {
+    let packed = lz4_flex::block::compress(content);
+    let [packed_bytes, content_bytes, checksum] =
+        [packed.len() as u32, content.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+    output.write_all(&[&[kind][..], &packed_bytes, &content_bytes, &checksum, &packed].concat())
+}

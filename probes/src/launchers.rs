@@ -1,0 +1,29 @@
+//! How launchers tell a process its rank.
+
+/// The environment that one launcher gives to a rank.
+pub struct RankMarker {
+    pub rank: &'static str,
+    /// Tell one launch from another, when a rank itself starts a launcher.
+    pub launch: &'static [&'static str],
+    /// Must hold an ordinary step number: Slurm gives a batch script and `salloc` a rank of 0 too.
+    pub step: Option<&'static str>,
+}
+
+const fn marker(rank: &'static str, launch: &'static [&'static str]) -> RankMarker {
+    RankMarker { rank, launch, step: None }
+}
+
+/// An MPI's own marker comes before a scheduler's, which may have only started the MPI's daemon.
+pub const RANK_MARKERS: &[RankMarker] = &[
+    marker("OMPI_COMM_WORLD_RANK", &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"]),
+    marker("PMI_RANK", &["PMI_FD", "PMI_SIZE", "PMI_JOBID"]),
+    marker("PMI_ID", &["PMI_PORT"]),
+    marker("PMIX_RANK", &["PMIX_NAMESPACE"]),
+    marker("MV2_COMM_WORLD_RANK", &[]),
+    marker("PALS_RANKID", &["PALS_APID"]),
+    marker("FLUX_TASK_RANK", &["FLUX_JOB_ID"]),
+    RankMarker { rank: "SLURM_PROCID", launch: &["SLURM_JOB_ID", "SLURM_STEP_ID"], step: Some("SLURM_STEP_ID") },
+];
+
+/// Slurm numbers its batch, extern and interactive steps from here up.
+pub const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;

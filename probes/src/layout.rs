@@ -1,0 +1,176 @@
+//! The memory that the recorder and the supervisor share. Both sides come from one build, so nothing
+//! here is versioned.
+
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+pub const PAGE: usize = 4096;
+
+pub const LANES: usize = 16;
+pub const LANE_BYTES: usize = 192 << 10;
+pub const RING_BYTES: usize = PAGE + LANES * LANE_BYTES;
+
+/// The first page of the ring. The lanes' bytes follow it.
+///
+/// A writer takes a lane to itself for one record and publishes the record whole. So a thread that is
+/// killed, stopped or interrupted halfway blocks nobody and hides no other record.
+#[repr(C)]
+pub struct RingHeader {
+    /// The next record's number, by which the reader merges the lanes.
+    pub sequence: AtomicU64,
+    /// Records that found no room.
+    pub dropped: AtomicU64,
+    /// Set once nobody reads the ring any more.
+    pub closed: AtomicU32,
+    pub lanes: [Lane; LANES],
+}
+
+/// The counters only grow. Unread bytes lie at offsets `read - base .. written - base`.
+#[repr(C, align(64))]
+pub struct Lane {
+    /// The thread that is writing, or zero.
+    pub owner: AtomicU32,
+    pub written: AtomicU64,
+    pub read: AtomicU64,
+    /// Moved up to `written` whenever the lane is empty, so that the same warm pages are used again.
+    pub base: AtomicU64,
+}
+
+/// Followed by two texts, padding to eight bytes, and the stack if there is one: first the
+/// [`PRESERVED_REGISTERS`], then memory from `sp` up.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct RecordHeader {
+    pub probe: u32,
+    pub tid: u32,
+    pub text_bytes: [u16; 2],
+    pub stack_bytes: u32,
+    pub sequence: u64,
+    /// `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    pub pc: u64,
+    pub sp: u64,
+    /// The return address, at a function's entry.
+    pub caller: u64,
+    pub values: Values,
+}
+
+/// The arguments at a function's entry, and otherwise what the probe's kind says.
+pub type Values = [u64; 8];
+
+impl RecordHeader {
+    pub const fn stack_offset(&self) -> usize {
+        (size_of::<Self>() + self.text_bytes[0] as usize + self.text_bytes[1] as usize).next_multiple_of(8)
+    }
+
+    pub const fn record_bytes(&self) -> usize {
+        (self.stack_offset() + self.stack_bytes as usize).next_multiple_of(8)
+    }
+}
+
+pub use crate::recorder::arch::PRESERVED_REGISTERS;
+
+/// What tells two files apart without reading them. All zero if the file could not be found.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct FileStamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified_ns: u64,
+}
+
+/// The values of a `Load` record. Its texts are the loader's name for the object and, if that is
+/// relative, the working directory.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct LoadedObject {
+    /// The `link_map`, which is also what `dlopen` returns.
+    pub handle: u64,
+    pub bias: u64,
+    pub dynamic: u64,
+    pub name: u64,
+    pub stamp: FileStamp,
+}
+
+/// The values of a `Mark` record.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct MarkValues {
+    pub handle: u64,
+    pub is_destructor: u64,
+    /// How many of the object's functions have run.
+    pub finished: u64,
+    /// The function that runs next, or zero after the last.
+    pub next: u64,
+    pub unused: [u64; 4],
+}
+
+pub const MAX_OBJECTS: usize = 8192;
+/// Each object has two mark thunks, for its constructors and its destructors.
+pub const MARK_BYTES: usize = 16;
+pub const MARKS_BYTES: usize = 2 * MAX_OBJECTS * MARK_BYTES;
+pub const MAX_WATCHED_NAMES: usize = 48;
+
+/// Written into the recorder's private memory before the program's first instruction.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Config {
+    /// Zero switches the recorder off.
+    pub ring: u64,
+    pub clock_gettime: u64,
+    pub marks: u64,
+    pub main_stack_top: u64,
+    /// Where the loader keeps the head of each namespace's list of objects.
+    pub first_namespace: u64,
+    pub namespace_stride: u64,
+    pub namespace_count: u64,
+    /// A file changed after this time may be temporary, so the supervisor gets to open it at once.
+    pub job_start_seconds: u64,
+    /// GNU hashes, ended by zero. An object that defines one of these names may need probes.
+    pub watched_names: [u32; MAX_WATCHED_NAMES],
+}
+
+/// Why the recorder asks for a ptrace stop. Every stop also empties the ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Request {
+    Drain,
+    /// The argument points to a [`LoadedObject`].
+    NewObject,
+    /// The argument is the address at which [`Reply::map_stubs_near`] was served, or an errno.
+    StubsMapped,
+    /// The argument is the page of mark thunks to write.
+    WriteMarks,
+    /// The job wants to trace the thread in the argument itself; zero is the caller.
+    Release,
+}
+
+impl Request {
+    pub fn from_word(word: u64) -> Option<Self> {
+        [Self::Drain, Self::NewObject, Self::StubsMapped, Self::WriteMarks, Self::Release]
+            .into_iter()
+            .find(|request| *request as u64 == word)
+    }
+}
+
+pub const STUB_AREA_BYTES: usize = 64 << 10;
+
+/// The supervisor's answer to a [`Request`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reply(pub u64);
+
+impl Reply {
+    /// What the recorder reads when it is no longer traced.
+    pub const NOBODY: Self = Self(0);
+    pub const DONE: Self = Self(1);
+
+    /// Asks for [`STUB_AREA_BYTES`] of executable memory, within a jump of a far library.
+    pub const fn map_stubs_near(address: u64) -> Self {
+        Self(address)
+    }
+}

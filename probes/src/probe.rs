@@ -1,0 +1,75 @@
+//! The kinds of place at which the recorder is called.
+
+macro_rules! probe_kinds {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a probe stands on, which decides what the recorder copies there.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[repr(u8)]
+        pub enum ProbeKind { $($(#[$doc])* $name,)* }
+
+        impl ProbeKind {
+            fn from_number(number: u8) -> Option<Self> {
+                $(if number == Self::$name as u8 { return Some(Self::$name); })*
+                None
+            }
+        }
+    };
+}
+
+probe_kinds! {
+    Dlopen,
+    Dlmopen,
+    Dlsym,
+    Dlvsym,
+    Dlclose,
+    /// A function of a runtime. The detail is its index in `runtimes::functions`.
+    Runtime,
+    /// A `ret` of a watched function.
+    Return,
+    /// A watched function's last jump, into another library: the result is never seen.
+    TailJump,
+    /// The loader's list of objects has changed.
+    LinkMapChanged,
+    /// An object that a scan of that list found new. No instruction carries this probe.
+    Load,
+    /// An object that a scan of that list found gone. No instruction carries this probe.
+    Unload,
+    /// The gap between two constructors or destructors. No instruction carries this probe.
+    Mark,
+    /// Just after the loader's `open` system call. The detail is the argument that holds the path.
+    Opened,
+    LoaderError,
+    LoaderException,
+    Sigaction,
+    Kill,
+    Ptrace,
+    Exit,
+    ImmediateExit,
+    RegisterExitHandler,
+    /// Just before libc calls an exit handler. The detail is the DWARF register that holds it.
+    ExitHandlerCall,
+    ExitHandlerReturn,
+}
+
+/// A probe, in the form that a stub passes to the recorder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Probe {
+    pub kind: ProbeKind,
+    pub detail: u16,
+}
+
+impl Probe {
+    pub const fn to_word(self) -> u32 {
+        (self.detail as u32) << 8 | self.kind as u32
+    }
+
+    pub fn from_word(word: u32) -> Option<Self> {
+        Some(Self { kind: ProbeKind::from_number(word as u8)?, detail: (word >> 8) as u16 })
+    }
+}
+
+impl From<ProbeKind> for Probe {
+    fn from(kind: ProbeKind) -> Self {
+        Self { kind, detail: 0 }
+    }
+}

@@ -1,0 +1,142 @@
+//! Notices objects that enter or leave the loader's lists.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::arch::Context;
+use super::glibc::{self, LinkMap};
+use super::ring::Record;
+use super::{Zeroed, config, doorbell, kernel, marks, peek, stack};
+use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, Values};
+use crate::probe::ProbeKind;
+
+/// A slot that holds no object has a null `map`.
+#[derive(Clone, Copy)]
+struct Slot {
+    map: *mut LinkMap,
+    last_scan: u64,
+}
+
+struct Known {
+    scans: u64,
+    slots_used: usize,
+    /// Files that the supervisor has already opened, by inode.
+    opened: [FileStamp; 64],
+    directory: [u8; PAGE],
+    slots: [Slot; MAX_OBJECTS],
+}
+
+static KNOWN: Zeroed<Known> = Zeroed::new();
+static STARTED: AtomicBool = AtomicBool::new(false);
+/// The stack pointer at the latest `dlopen` that has not yet run a constructor or returned.
+static OPENER: AtomicU64 = AtomicU64::new(0);
+
+pub fn expect_loads_from(sp: u64) {
+    OPENER.store(sp, Relaxed);
+}
+
+pub fn stop_expecting_loads_from(sp: u64) {
+    if OPENER.load(Relaxed) == sp {
+        OPENER.store(0, Relaxed);
+    }
+}
+
+/// A constructor is about to run, so the program has started and the current `dlopen` loads no more.
+pub fn loading_finished() {
+    STARTED.store(true, Relaxed);
+    OPENER.store(0, Relaxed);
+}
+
+/// A failure before `main` ends the process before the loader announces what it had mapped.
+pub fn scan_if_starting(context: &Context) {
+    if !STARTED.load(Relaxed) {
+        scan(context);
+    }
+}
+
+pub fn scan(context: &Context) {
+    // SAFETY: the loader calls this under its lock, or while the process has one thread.
+    let (known, maps) = unsafe { (&mut *KNOWN.get(), glibc::loaded_objects()) };
+    known.scans += 1;
+    // libc loads NSS modules and libgcc_s without passing through dlopen, so nothing else has the stack.
+    let mut wants_stack = STARTED.load(Relaxed) && OPENER.load(Relaxed) == 0;
+    let mut expected = 0;
+    for map in maps {
+        let index = known.find(map, expected).or_else(|| {
+            let index = known.vacancy();
+            // SAFETY: an object in the loader's list, which no other thread changes now.
+            known.announce(unsafe { &mut *map }, index, context, core::mem::take(&mut wants_stack));
+            index
+        });
+        if let Some((index, slot)) = index.and_then(|index| Some((index, known.slots.get_mut(index)?))) {
+            *slot = Slot { map, last_scan: known.scans };
+            expected = index + 1;
+        }
+    }
+    for slot in known.slots.iter_mut().take(known.slots_used) {
+        if !slot.map.is_null() && slot.last_scan != known.scans {
+            let handle = core::mem::take(&mut slot.map) as u64;
+            Record::new(ProbeKind::Unload.into(), context.pc, context.sp(), [handle, 0, 0, 0, 0, 0, 0, 0]).submit();
+        }
+    }
+}
+
+impl Known {
+    /// The lists keep their order, so the slot after the previous object's is nearly always the one.
+    fn find(&self, map: *mut LinkMap, expected: usize) -> Option<usize> {
+        (expected..self.slots_used).chain(0..expected).find(|&index| self.slots.get(index).is_some_and(|slot| slot.map == map))
+    }
+
+    fn vacancy(&mut self) -> Option<usize> {
+        let index = self.slots.iter().position(|slot| slot.map.is_null())?;
+        self.slots_used = self.slots_used.max(index + 1);
+        Some(index)
+    }
+
+    fn announce(&mut self, map: &mut LinkMap, slot: Option<usize>, context: &Context, wants_stack: bool) {
+        let Some(slot) = slot else { return super::ring::count_dropped() };
+        let name = peek::text(map.name);
+        let (stamp, is_fresh) = stamp(map.name);
+        let object = LoadedObject {
+            handle: &raw const *map as u64,
+            bias: map.bias,
+            dynamic: map.dynamic as u64,
+            name: map.name,
+            stamp,
+        };
+        // Only the program has no name.
+        if (is_fresh && self.first_sight_of(stamp)) || name.is_empty() || map.may_define(&config().watched_names) {
+            doorbell::ring(Request::NewObject, &raw const object as u64);
+        }
+        let has_marks = marks::install(slot, map);
+
+        // SAFETY: both are eight plain words.
+        let values = unsafe { core::mem::transmute::<LoadedObject, Values>(object) };
+        let probe = crate::probe::Probe { kind: ProbeKind::Load, detail: has_marks.into() };
+        let mut record = Record::new(probe, context.pc, context.sp(), values);
+        record.texts[0] = name;
+        if name.first().is_some_and(|&first| first != b'/') {
+            record.texts[1] = kernel::working_directory(&mut self.directory);
+        }
+        record.stack = wants_stack.then(|| stack::whole(context));
+        record.submit();
+    }
+
+    fn first_sight_of(&mut self, stamp: FileStamp) -> bool {
+        let seen = &mut self.opened[stamp.inode as usize % 64];
+        let words = |stamp: FileStamp| (stamp.device, stamp.inode, stamp.size, stamp.modified_ns);
+        words(core::mem::replace(seen, stamp)) != words(stamp)
+    }
+}
+
+/// Also tells whether the file is one that may soon be gone: already deleted, or made by the job.
+fn stamp(path: u64) -> (FileStamp, bool) {
+    let Some(stat) = kernel::stat(path) else { return (FileStamp::default(), false) };
+    let stamp = FileStamp {
+        device: stat.device,
+        inode: stat.inode,
+        size: stat.size,
+        modified_ns: kernel::nanoseconds(stat.modified),
+    };
+    (stamp, stat.links == 0 || stat.changed[0] >= config().job_start_seconds)
+}

@@ -1,0 +1,126 @@
+//! The writing side of the ring.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::stack::StackCopy;
+use super::{config, doorbell, kernel};
+use crate::layout::{LANE_BYTES, Lane, PAGE, RecordHeader, Request, RingHeader, Values};
+use crate::probe::Probe;
+
+/// With the pause below, about ten seconds of every lane being held by other threads.
+const MAX_ATTEMPTS: u32 = 100_000;
+const PAUSE_NS: u64 = 50_000;
+
+/// A record on its way into the ring.
+pub struct Record<'call> {
+    pub header: RecordHeader,
+    pub texts: [&'call [u8]; 2],
+    pub stack: Option<StackCopy<'call>>,
+}
+
+enum Obstacle {
+    LaneFull,
+    LanesBusy,
+}
+
+impl Record<'_> {
+    pub fn new(probe: Probe, pc: u64, sp: u64, values: Values) -> Self {
+        let header = RecordHeader {
+            probe: probe.to_word(),
+            tid: 0,
+            text_bytes: [0; 2],
+            stack_bytes: 0,
+            sequence: 0,
+            time_ns: 0,
+            pc,
+            sp,
+            caller: 0,
+            values,
+        };
+        Self { header, texts: [&[]; 2], stack: None }
+    }
+
+    /// Waits for room rather than lose the record.
+    #[inline(never)]
+    pub(super) fn submit(&mut self) {
+        let Some(ring) = Ring::open() else { return };
+        self.header.tid = kernel::tid();
+        self.header.time_ns = kernel::now_ns();
+        for _ in 0..MAX_ATTEMPTS {
+            match ring.append(self) {
+                Ok(()) => return,
+                Err(Obstacle::LanesBusy) => kernel::sleep(PAUSE_NS),
+                Err(Obstacle::LaneFull) if doorbell::ring(Request::Drain, 0) => {}
+                Err(Obstacle::LaneFull) => break,
+            }
+        }
+        count_dropped();
+    }
+}
+
+pub(super) fn count_dropped() {
+    if let Some(ring) = Ring::open() {
+        ring.header().dropped.fetch_add(1, Relaxed);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Ring(*mut u8);
+
+impl Ring {
+    /// The process's ring, unless recording is over.
+    pub(super) fn open() -> Option<Self> {
+        let ring = Self(config().ring as *mut u8);
+        (!ring.0.is_null() && ring.header().closed.load(Relaxed) == 0).then_some(ring)
+    }
+
+    fn header(&self) -> &RingHeader {
+        // SAFETY: the ring stays mapped for the life of the process, and its header is all atomics.
+        unsafe { &*self.0.cast() }
+    }
+
+    fn append(self, record: &mut Record) -> Result<(), Obstacle> {
+        let tid = record.header.tid;
+        let take = |lane: &Lane| lane.owner.compare_exchange(0, tid, Acquire, Relaxed).is_ok();
+        let (index, lane) =
+            self.header().lanes.iter().enumerate().find(|(_, lane)| take(lane)).ok_or(Obstacle::LanesBusy)?;
+        let outcome = self.append_to(index, lane, record);
+        lane.owner.store(0, Release);
+        outcome
+    }
+
+    fn append_to(self, index: usize, lane: &Lane, record: &mut Record) -> Result<(), Obstacle> {
+        let Record { header, texts, stack } = record;
+        header.text_bytes = texts.map(|text| text.len() as u16);
+        header.stack_bytes =
+            stack.as_ref().map_or(0, |stack| size_of_val(&stack.registers) + stack.memory.len()) as u32;
+
+        let written = lane.written.load(Relaxed);
+        if lane.read.load(Acquire) == written {
+            lane.base.store(written, Relaxed);
+        }
+        let offset = written.wrapping_sub(lane.base.load(Relaxed)) as usize;
+        if offset.saturating_add(header.record_bytes()) > LANE_BYTES {
+            return Err(Obstacle::LaneFull);
+        }
+
+        // SAFETY: this thread owns the lane, and the whole record fits in it from `offset`.
+        unsafe {
+            let start = self.0.add(PAGE + index * LANE_BYTES + offset);
+            let put = |at: *mut u8, bytes: &[u8]| {
+                at.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                at.add(bytes.len())
+            };
+            put(put(start.add(size_of::<RecordHeader>()), texts[0]), texts[1]);
+            if let Some(StackCopy { registers, memory }) = stack {
+                let at = start.add(header.stack_offset());
+                at.cast::<[u64; _]>().write_unaligned(*registers);
+                put(at.add(size_of_val(registers)), memory);
+            }
+            header.sequence = self.header().sequence.fetch_add(1, SeqCst);
+            start.cast::<RecordHeader>().write_unaligned(*header);
+        }
+        lane.written.store(written.wrapping_add(header.record_bytes() as u64), Release);
+        Ok(())
+    }
+}

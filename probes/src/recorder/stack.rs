@@ -1,0 +1,66 @@
+//! Decides how much of the calling thread's stack goes into a record. The supervisor unwinds the copy.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::arch::{self, Context};
+use super::{config, kernel, peek};
+use crate::layout::PRESERVED_REGISTERS;
+
+const MAX_BYTES: u64 = 64 << 10;
+/// For a stack whose top is unknown, such as a coroutine's.
+const FOREIGN_BYTES: u64 = 16 << 10;
+/// Enough for the nearest callers.
+const FLOOD_BYTES: u64 = 512;
+/// The kernel keeps other mappings at least this far from the main stack.
+const MAIN_STACK_REACH: u64 = 1 << 20;
+const THREAD_STACK_REACH: u64 = 8 << 20;
+
+const ALLOWANCE: u32 = 2048;
+const ALLOWANCE_PERIOD_NS: u64 = 100_000_000;
+static SPENT: AtomicU32 = AtomicU32::new(0);
+static RENEWED_NS: AtomicU64 = AtomicU64::new(0);
+
+pub struct StackCopy<'call> {
+    pub registers: [u64; PRESERVED_REGISTERS.len()],
+    pub memory: &'call [u8],
+}
+
+/// For events that a diagnosis hangs on. The calls that follow one get whole stacks again.
+pub fn whole(context: &Context) -> StackCopy<'_> {
+    SPENT.store(0, Relaxed);
+    copy(context, MAX_BYTES)
+}
+
+/// For events that can come by the million: whole, except in a flood.
+pub fn rationed(context: &Context) -> StackCopy<'_> {
+    let spent = SPENT.load(Relaxed);
+    if spent < ALLOWANCE {
+        SPENT.store(spent + 1, Relaxed);
+        return copy(context, MAX_BYTES);
+    }
+    let now = kernel::now_ns();
+    if now.wrapping_sub(RENEWED_NS.load(Relaxed)) < ALLOWANCE_PERIOD_NS {
+        return copy(context, FLOOD_BYTES);
+    }
+    RENEWED_NS.store(now, Relaxed);
+    whole(context)
+}
+
+fn copy(context: &Context, limit: u64) -> StackCopy<'_> {
+    let sp = context.sp();
+    let main_depth = config().main_stack_top.wrapping_sub(sp);
+    let length = if main_depth < MAIN_STACK_REACH {
+        main_depth.min(limit)
+    } else {
+        // glibc puts a thread's control block at the top of its stack.
+        let thread_depth = arch::thread_pointer().wrapping_sub(sp);
+        let depth = if thread_depth < THREAD_STACK_REACH { thread_depth } else { FOREIGN_BYTES };
+        peek::readable_bytes(sp, depth.min(limit))
+    };
+    StackCopy {
+        registers: PRESERVED_REGISTERS.map(|number| context.register(number)),
+        // SAFETY: within the main stack, or found readable above.
+        memory: unsafe { core::slice::from_raw_parts(sp as *const u8, length as usize) },
+    }
+}

@@ -1,0 +1,20 @@
+//! ldtrace finds the root cause when a job dies while loading libraries.
+//!
+//! Data flows one way: [`supervisor`] → [`collect`] → trace events → [`replay`] → [`rules`] → report.
+//! `docs/architecture.md` has the whole map.
+
+pub mod arch;
+pub mod cli;
+pub mod collect;
+pub mod commands;
+pub mod elf;
+pub mod glibc;
+pub mod inject;
+pub mod memory;
+pub mod procfs;
+pub mod replay;
+pub mod rules;
+pub mod supervisor;
+pub mod symbols;
+pub mod sys;
+pub mod unwind;

@@ -24,27 +24,57 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EventKind {
     Exec(Arc<Program>),
-    Fork { child: Pid },
-    ThreadStart { thread: Tid },
+    Fork {
+        child: Pid,
+    },
+    ThreadStart {
+        thread: Tid,
+    },
     ThreadExit,
     Exit(Ending),
     /// The stack is there if no `dlopen` call has it.
-    Load { library: LibraryId, stack: Option<StackId> },
-    Unload { library: LibraryId },
+    Load {
+        library: LibraryId,
+        stack: Option<StackId>,
+    },
+    Unload {
+        library: LibraryId,
+    },
     /// The loader tried to open a file; `errno` is zero if it could.
-    Search { path: Text, errno: i32 },
+    Search {
+        path: Text,
+        errno: i32,
+    },
     /// Calls nest, and each is closed by a `Return` or an `Abandon` on its thread.
-    Enter { call: Call, stack: Option<StackId> },
-    Return { result: Option<u64>, error: Option<Text> },
+    Enter {
+        call: Call,
+        stack: Option<StackId>,
+    },
+    Return {
+        result: Option<u64>,
+        error: Option<Text>,
+    },
     /// The innermost call is over, but was not seen to return: an exception or `longjmp` left it.
     Abandon,
     /// The thread's last call was made this many more times, with the same stack and result.
-    Repeat { count: u64 },
+    Repeat {
+        count: u64,
+    },
     /// The loader raised an error that no `dlopen` or `dlsym` call returns.
-    LoaderError { message: Text, stack: Option<StackId> },
-    SetHandler { signal: Signal, action: Action, stack: Option<StackId> },
+    LoaderError {
+        message: Text,
+        stack: Option<StackId>,
+    },
+    SetHandler {
+        signal: Signal,
+        action: Action,
+        stack: Option<StackId>,
+    },
     /// `target` is as `kill` takes it: negative for a process group.
-    Kill { target: i32, signal: Signal },
+    Kill {
+        target: i32,
+        signal: Signal,
+    },
     /// Recorded before any handler runs.
     Signal(Arc<Delivery>),
     /// Where a thread that had taken a fault was when it ended.
@@ -93,18 +123,44 @@ impl fmt::Display for Ending {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     /// An empty path opens the program itself. With a namespace, this is `dlmopen`.
-    Dlopen { path: Text, flags: i32, namespace: Option<i64> },
+    Dlopen {
+        path: Text,
+        flags: i32,
+        namespace: Option<i64>,
+    },
     /// With a version, this is `dlvsym`.
-    Dlsym { handle: Address, symbol: Text, version: Option<Text> },
-    Dlclose { handle: Address },
-    Constructor { library: LibraryId, function: Location },
-    Destructor { library: LibraryId, function: Location },
+    Dlsym {
+        handle: Address,
+        symbol: Text,
+        version: Option<Text>,
+    },
+    Dlclose {
+        handle: Address,
+    },
+    Constructor {
+        library: LibraryId,
+        function: Location,
+    },
+    Destructor {
+        library: LibraryId,
+        function: Location,
+    },
     /// An `atexit` function or C++ static destructor. Its owner registered it, and need not contain it.
-    ExitHandler { owner: Option<LibraryId>, function: Location },
+    ExitHandler {
+        owner: Option<LibraryId>,
+        function: Location,
+    },
     /// `exit`, or `_exit` if no handlers run. It never returns.
-    Exit { status: i32, runs_handlers: bool },
+    Exit {
+        status: i32,
+        runs_handlers: bool,
+    },
     /// The init or finalize call of a parallel runtime, with its first two arguments.
-    Runtime { function: Text, library: LibraryId, arguments: [u64; 2] },
+    Runtime {
+        function: Text,
+        library: LibraryId,
+        arguments: [u64; 2],
+    },
 }
 
 impl Call {
@@ -204,7 +260,10 @@ pub enum Region {
     Unmapped,
     /// Unmapped, but only just past the end of a mapping.
     PastMapping,
-    Mapped { permissions: String, name: Text },
+    Mapped {
+        permissions: String,
+        name: Text,
+    },
 }
 
 /// Something that could not be seen.
@@ -213,13 +272,24 @@ pub enum Gap {
     StaticProgram,
     ForeignArchitecture,
     UnknownLoader,
-    RecorderNotInstalled { reason: String },
+    RecorderNotInstalled {
+        reason: String,
+    },
     /// ldtrace let go of the process, so as not to change what it does.
-    Released { reason: String },
+    Released {
+        reason: String,
+    },
     /// No probe could be placed safely.
-    Unprobed { library: Text, what: String },
-    UnreadableFile { library: Text },
-    DroppedRecords { count: u64 },
+    Unprobed {
+        library: Text,
+        what: String,
+    },
+    UnreadableFile {
+        library: Text,
+    },
+    DroppedRecords {
+        count: u64,
+    },
 }
 
 impl fmt::Display for Gap {
@@ -228,8 +298,12 @@ impl fmt::Display for Gap {
         match self {
             Self::StaticProgram => write!(formatter, "is statically linked, {BLIND}"),
             Self::ForeignArchitecture => write!(formatter, "is a 32-bit program, {BLIND}, without stacks"),
-            Self::UnknownLoader => write!(formatter, "does not use a glibc loader that ldtrace knows, {BLIND}"),
-            Self::RecorderNotInstalled { reason } => write!(formatter, "did not take the recorder ({reason}), {BLIND}"),
+            Self::UnknownLoader => {
+                write!(formatter, "does not use a glibc loader that ldtrace knows, {BLIND}")
+            }
+            Self::RecorderNotInstalled { reason } => {
+                write!(formatter, "did not take the recorder ({reason}), {BLIND}")
+            }
             Self::Released { reason } => write!(formatter, "ran on untraced because {reason}"),
             Self::Unprobed { library, what } => {
                 write!(formatter, "was not watched at {what} in {}: no probe fits there", library.file_name())

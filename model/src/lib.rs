@@ -4,6 +4,7 @@ pub mod event;
 pub mod report;
 pub mod signal;
 pub mod tables;
+pub mod timeline;
 pub mod trace;
 mod values;
 

@@ -31,6 +31,32 @@ impl Report {
     pub fn has_error(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity == Severity::Error)
     }
+
+    /// Takes in the report of another part of the job.
+    pub fn merge(&mut self, other: Self) {
+        other.findings.into_iter().for_each(|finding| self.add_finding(finding));
+        self.findings.sort_by_key(|finding| finding.severity);
+        if self.ending.is_some_and(Ending::is_success) {
+            self.ending = other.ending;
+        }
+        self.failures.extend(other.failures);
+        let new_gaps: Vec<_> =
+            other.not_seen.into_iter().filter(|gap| !self.not_seen.contains(gap)).collect();
+        self.not_seen.extend(new_gaps);
+        self.processes.extend(other.processes);
+        self.loads = self.loads.saturating_add(other.loads);
+    }
+
+    fn add_finding(&mut self, new: Finding) {
+        let is_same = |old: &&mut Finding| {
+            (old.kind, old.severity, &old.summary) == (new.kind, new.severity, &new.summary)
+        };
+        let Some(old) = self.findings.iter_mut().find(is_same) else { return self.findings.push(new) };
+        old.ranks.extend(new.ranks);
+        old.ranks.sort_unstable();
+        old.ranks.dedup();
+        old.pids.extend(new.pids);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -51,7 +77,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// It went wrong in this run.

@@ -22,7 +22,11 @@ pub const RANK_MARKERS: &[RankMarker] = &[
     marker("MV2_COMM_WORLD_RANK", &[]),
     marker("PALS_RANKID", &["PALS_APID"]),
     marker("FLUX_TASK_RANK", &["FLUX_JOB_ID"]),
-    RankMarker { rank: "SLURM_PROCID", launch: &["SLURM_JOB_ID", "SLURM_STEP_ID"], step: Some("SLURM_STEP_ID") },
+    RankMarker {
+        rank: "SLURM_PROCID",
+        launch: &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+        step: Some("SLURM_STEP_ID"),
+    },
 ];
 
 /// Slurm numbers its batch, extern and interactive steps from here up.

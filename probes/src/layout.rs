@@ -131,6 +131,8 @@ pub struct Config {
     pub namespace_count: u64,
     /// A file changed after this time may be temporary, so the supervisor gets to open it at once.
     pub job_start_seconds: u64,
+    /// Not zero if the kernel started the loader itself, as in `ld.so ./program`.
+    pub program_is_unknown: u64,
     /// GNU hashes, ended by zero. An object that defines one of these names may need probes.
     pub watched_names: [u32; MAX_WATCHED_NAMES],
 }
@@ -140,8 +142,10 @@ pub struct Config {
 #[repr(u64)]
 pub enum Request {
     Drain,
-    /// The argument points to a [`LoadedObject`].
-    NewObject,
+    /// The argument points to a [`LoadedObject`] whose file should be opened now.
+    OpenFile,
+    /// The argument points to a [`LoadedObject`] that may need probes.
+    Probe,
     /// The argument is the address at which [`Reply::map_stubs_near`] was served, or an errno.
     StubsMapped,
     /// The argument is the page of mark thunks to write.
@@ -152,7 +156,7 @@ pub enum Request {
 
 impl Request {
     pub fn from_word(word: u64) -> Option<Self> {
-        [Self::Drain, Self::NewObject, Self::StubsMapped, Self::WriteMarks, Self::Release]
+        [Self::Drain, Self::OpenFile, Self::Probe, Self::StubsMapped, Self::WriteMarks, Self::Release]
             .into_iter()
             .find(|request| *request as u64 == word)
     }

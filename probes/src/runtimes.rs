@@ -76,7 +76,12 @@ const MPI: Runtime = Runtime {
 
 const PMI: Runtime = Runtime {
     name: "PMI",
-    functions: &[("PMI_Init", Init), ("PMI2_Init", Init), ("PMI_Finalize", Finalize), ("PMI2_Finalize", Finalize)],
+    functions: &[
+        ("PMI_Init", Init),
+        ("PMI2_Init", Init),
+        ("PMI_Finalize", Finalize),
+        ("PMI2_Finalize", Finalize),
+    ],
     api_prefixes: &["PMI_", "PMI2_"],
     allowed_after_finalize: &["PMI_Init", "PMI2_Init"],
     counts_inits: false,
@@ -100,12 +105,30 @@ const PMIX: Runtime = Runtime {
         ("OPAL_MCA_PMIX3X_PMIx_Finalize", Finalize),
     ],
     api_prefixes: &["PMIx_"],
-    allowed_after_finalize: &["PMIx_Init", "PMIx_Get_version", "PMIx_Error_string", "PMIx_server_init", "PMIx_tool_init"],
+    allowed_after_finalize: &[
+        "PMIx_Init",
+        "PMIx_Get_version",
+        "PMIx_Error_string",
+        "PMIx_server_init",
+        "PMIx_tool_init",
+    ],
     counts_inits: true,
     makes_a_rank: false,
     plugins: &[PluginNaming {
         has_framework: true,
-        frameworks: &["bfrops", "gds", "pcompress", "plog", "pmdl", "pnet", "preg", "psec", "psensor", "pshmem", "ptl"],
+        frameworks: &[
+            "bfrops",
+            "gds",
+            "pcompress",
+            "plog",
+            "pmdl",
+            "pnet",
+            "preg",
+            "psec",
+            "psensor",
+            "pshmem",
+            "ptl",
+        ],
         ..plugins("mca_", ".so", "PMIX_MCA_")
     }],
 };
@@ -148,9 +171,9 @@ pub struct Function {
 
 /// Every probed function of every runtime.
 pub fn functions() -> impl Iterator<Item = Function> {
-    RUNTIMES
-        .iter()
-        .flat_map(|runtime| runtime.functions.iter().map(move |&(name, role)| Function { runtime, name, role }))
+    RUNTIMES.iter().flat_map(|runtime| {
+        runtime.functions.iter().map(move |&(name, role)| Function { runtime, name, role })
+    })
 }
 
 pub fn function_named(name: &str) -> Option<Function> {
@@ -158,7 +181,9 @@ pub fn function_named(name: &str) -> Option<Function> {
 }
 
 fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)))
+    prefixes
+        .iter()
+        .any(|prefix| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)))
 }
 
 /// `PMPI_Send` is the profiling name of `MPI_Send`, and the one that a symbol table often gives.
@@ -182,12 +207,22 @@ pub struct Plugin<'a> {
     pub name: &'a str,
 }
 
+impl Plugin<'_> {
+    /// Switching one of these off leaves the job another way to communicate.
+    pub fn is_transport(&self) -> bool {
+        ["", "btl", "mtl"].contains(&self.framework)
+    }
+}
+
 pub fn plugin(file_name: &str) -> Option<Plugin<'_>> {
     RUNTIMES.iter().flat_map(|runtime| runtime.plugins).find_map(|naming| {
         let (name, _version) = file_name.strip_prefix(naming.prefix)?.split_once(naming.suffix)?;
         let (framework, name) = if naming.has_framework { name.split_once('_')? } else { ("", name) };
-        (naming.frameworks.is_empty() || naming.frameworks.contains(&framework))
-            .then_some(Plugin { variable: naming.variable, framework, name })
+        (naming.frameworks.is_empty() || naming.frameworks.contains(&framework)).then_some(Plugin {
+            variable: naming.variable,
+            framework,
+            name,
+        })
     })
 }
 

@@ -54,7 +54,16 @@ impl<R: Read + Seek> TraceReader<R> {
         let summary_offset = u64::from_le_bytes(read_array(&mut input)?.ok_or(ReadError::NoHead)?);
         let head = read_json(&mut input, block::HEAD)?.ok_or(ReadError::NoHead)?;
         let tables = Tables::default();
-        Ok(Self { input, head, tables, summary_offset, block: Vec::new(), block_position: 0, segment: 0, end: None })
+        Ok(Self {
+            input,
+            head,
+            tables,
+            summary_offset,
+            block: Vec::new(),
+            block_position: 0,
+            segment: 0,
+            end: None,
+        })
     }
 
     /// The report that was stored when the job ended, read without touching the events.
@@ -99,7 +108,9 @@ impl<R: Read + Seek> TraceReader<R> {
                 break;
             }
             match read_block(&mut self.input)? {
-                Some((block::EVENTS | block::CHECKPOINT, content)) => (self.block, self.block_position) = (content, 0),
+                Some((block::EVENTS | block::CHECKPOINT, content)) => {
+                    (self.block, self.block_position) = (content, 0)
+                }
                 Some((block::SUMMARY, _)) => self.end = Some(End::Summary),
                 _ => self.end = Some(End::Damage),
             }

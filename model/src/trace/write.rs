@@ -82,7 +82,8 @@ impl<W: Write + Seek> TraceWriter<W> {
     }
 
     fn push(&mut self, item: &Item) -> io::Result<()> {
-        self.pending = postcard::to_extend(item, std::mem::take(&mut self.pending)).map_err(io::Error::other)?;
+        self.pending =
+            postcard::to_extend(item, std::mem::take(&mut self.pending)).map_err(io::Error::other)?;
         Ok(())
     }
 

@@ -27,7 +27,9 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             }
             record.stack = Some(stack::rationed(context));
         }
-        ProbeKind::Dlclose | ProbeKind::Runtime | ProbeKind::Exit => record.stack = Some(stack::whole(context)),
+        ProbeKind::Dlclose | ProbeKind::Runtime | ProbeKind::Exit => {
+            record.stack = Some(stack::whole(context))
+        }
         ProbeKind::ImmediateExit if first as u8 == 0 => return,
         ProbeKind::ImmediateExit => record.stack = Some(stack::whole(context)),
         ProbeKind::Return => {
@@ -53,7 +55,10 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Kill if second as i32 == 0 => return,
         ProbeKind::Ptrace => return step_aside_for_tracer(first as u32, second as u32),
         ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),
-        ProbeKind::Kill | ProbeKind::TailJump | ProbeKind::RegisterExitHandler | ProbeKind::ExitHandlerReturn => {}
+        ProbeKind::Kill
+        | ProbeKind::TailJump
+        | ProbeKind::RegisterExitHandler
+        | ProbeKind::ExitHandlerReturn => {}
         ProbeKind::Load | ProbeKind::Unload | ProbeKind::Mark => return,
     }
     record.submit();

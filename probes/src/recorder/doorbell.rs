@@ -33,7 +33,8 @@ fn ring_once(request: Request, argument: u64) -> Reply {
     let signal = if job_uses_sigurg { SIGWINCH } else { SIGURG };
     // No handler of the job may run while the mask is not the job's own.
     let job_mask = kernel::swap_signal_mask(!bit(signal));
-    let reply = arch::ldtrace_ring_bell(kernel::pid(), kernel::tid() as usize, signal, request as u64, argument);
+    let reply =
+        arch::ldtrace_ring_bell(kernel::pid(), kernel::tid() as usize, signal, request as u64, argument);
     kernel::swap_signal_mask(job_mask);
     Reply(reply)
 }

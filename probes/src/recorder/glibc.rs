@@ -45,8 +45,10 @@ pub unsafe fn loaded_objects() -> impl Iterator<Item = *mut LinkMap> {
         let head = config.first_namespace.wrapping_add(namespace.wrapping_mul(config.namespace_stride));
         // SAFETY: the supervisor found the heads in the loader's data, and the lists hold still.
         unsafe {
-            core::iter::successors(non_null(*(head as *const *mut LinkMap)), move |&map| non_null((*map).next))
-                .filter(move |&map| namespace == 0 || (*map).real == map)
+            core::iter::successors(non_null(*(head as *const *mut LinkMap)), move |&map| {
+                non_null((*map).next)
+            })
+            .filter(move |&map| namespace == 0 || (*map).real == map)
         }
     })
 }
@@ -103,7 +105,9 @@ impl LinkMap {
 /// The object's name and the message, from the arguments of `_dl_signal_error` or `_dl_signal_exception`.
 pub fn error_strings(kind: ProbeKind, arguments: [u64; 6]) -> [u64; 2] {
     match kind {
-        ProbeKind::LoaderException => [0, 8].map(|member| peek::word(arguments[1].wrapping_add(member)).unwrap_or(0)),
+        ProbeKind::LoaderException => {
+            [0, 8].map(|member| peek::word(arguments[1].wrapping_add(member)).unwrap_or(0))
+        }
         _ => [arguments[1], arguments[3]],
     }
 }

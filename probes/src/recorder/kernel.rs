@@ -76,7 +76,8 @@ pub fn stat(path: u64) -> Option<Stat> {
     const AT_FDCWD: isize = -100;
     let mut stat = Stat::default();
     // SAFETY: writes `stat`; the kernel checks `path`.
-    let result = unsafe { syscall(number::NEWFSTATAT, [AT_FDCWD as usize, path as usize, &raw mut stat as usize]) };
+    let result =
+        unsafe { syscall(number::NEWFSTATAT, [AT_FDCWD as usize, path as usize, &raw mut stat as usize]) };
     (result == 0).then_some(stat)
 }
 

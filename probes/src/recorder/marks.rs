@@ -19,8 +19,10 @@ struct Tags {
     array_size: usize,
 }
 
-const INIT: Tags = Tags { single: glibc::DT_INIT, array: glibc::DT_INIT_ARRAY, array_size: glibc::DT_INIT_ARRAYSZ };
-const FINI: Tags = Tags { single: glibc::DT_FINI, array: glibc::DT_FINI_ARRAY, array_size: glibc::DT_FINI_ARRAYSZ };
+const INIT: Tags =
+    Tags { single: glibc::DT_INIT, array: glibc::DT_INIT_ARRAY, array_size: glibc::DT_INIT_ARRAYSZ };
+const FINI: Tags =
+    Tags { single: glibc::DT_FINI, array: glibc::DT_FINI_ARRAY, array_size: glibc::DT_FINI_ARRAYSZ };
 
 /// One object's constructors, or its destructors.
 struct Shadow {
@@ -61,7 +63,9 @@ pub fn install(slot: usize, map: &mut LinkMap) -> bool {
 impl Shadows {
     fn has_thunk(&mut self, number: usize) -> bool {
         let page = number * MARK_BYTES / PAGE;
-        while self.last_thunk_page < page && doorbell::ring(Request::WriteMarks, self.last_thunk_page as u64 + 1) {
+        while self.last_thunk_page < page
+            && doorbell::ring(Request::WriteMarks, self.last_thunk_page as u64 + 1)
+        {
             self.last_thunk_page += 1;
         }
         page <= self.last_thunk_page

@@ -76,7 +76,8 @@ pub fn scan(context: &Context) {
     for slot in known.slots.iter_mut().take(known.slots_used) {
         if !slot.map.is_null() && slot.last_scan != known.scans {
             let handle = core::mem::take(&mut slot.map) as u64;
-            Record::new(ProbeKind::Unload.into(), context.pc, context.sp(), [handle, 0, 0, 0, 0, 0, 0, 0]).submit();
+            Record::new(ProbeKind::Unload.into(), context.pc, context.sp(), [handle, 0, 0, 0, 0, 0, 0, 0])
+                .submit();
         }
     }
 }
@@ -84,7 +85,9 @@ pub fn scan(context: &Context) {
 impl Known {
     /// The lists keep their order, so the slot after the previous object's is nearly always the one.
     fn find(&self, map: *mut LinkMap, expected: usize) -> Option<usize> {
-        (expected..self.slots_used).chain(0..expected).find(|&index| self.slots.get(index).is_some_and(|slot| slot.map == map))
+        (expected..self.slots_used)
+            .chain(0..expected)
+            .find(|&index| self.slots.get(index).is_some_and(|slot| slot.map == map))
     }
 
     fn vacancy(&mut self) -> Option<usize> {
@@ -104,9 +107,12 @@ impl Known {
             name: map.name,
             stamp,
         };
-        // Only the program has no name.
-        if (is_fresh && self.first_sight_of(stamp)) || name.is_empty() || map.may_define(&config().watched_names) {
-            doorbell::ring(Request::NewObject, &raw const object as u64);
+        if map.may_define(&config().watched_names) {
+            doorbell::ring(Request::Probe, &raw const object as u64);
+        } else if (is_fresh && self.first_sight_of(stamp))
+            || (name.is_empty() && config().program_is_unknown != 0)
+        {
+            doorbell::ring(Request::OpenFile, &raw const object as u64);
         }
         let has_marks = marks::install(slot, map);
 

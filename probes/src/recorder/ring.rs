@@ -51,7 +51,7 @@ impl Record<'_> {
                 Ok(()) => return,
                 Err(Obstacle::LanesBusy) => kernel::sleep(PAUSE_NS),
                 Err(Obstacle::LaneFull) if doorbell::ring(Request::Drain, 0) => {}
-                Err(Obstacle::LaneFull) => break,
+                Err(Obstacle::LaneFull) => return,
             }
         }
         count_dropped();

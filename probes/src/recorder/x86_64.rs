@@ -92,8 +92,13 @@ pub(super) fn thread_pointer() -> u64 {
 
 unsafe extern "C" {
     /// Sends the signal and returns the supervisor's reply, or zero.
-    pub(super) safe fn ldtrace_ring_bell(pid: usize, tid: usize, signal: usize, request: u64, argument: u64)
-    -> u64;
+    pub(super) safe fn ldtrace_ring_bell(
+        pid: usize,
+        tid: usize,
+        signal: usize,
+        request: u64,
+        argument: u64,
+    ) -> u64;
 }
 
 global_asm!(

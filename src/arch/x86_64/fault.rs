@@ -1,0 +1,95 @@
+//! What the instruction at a fault was doing.
+
+use iced_x86::{
+    Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, OpAccess, Register,
+};
+use ldtrace_model::event::AccessKind;
+
+use super::registers::{PC, Registers, dwarf_number};
+use crate::memory::Memory;
+
+const LONGEST_INSTRUCTION: usize = 15;
+const WIDEST_ACCESS: u64 = 64;
+
+pub struct FaultingInstruction {
+    pub text: String,
+    pub access: Option<MemoryAccess>,
+}
+
+pub struct MemoryAccess {
+    pub kind: AccessKind,
+    pub address: u64,
+    pub base_register: Option<u16>,
+}
+
+/// `reported` is the address that the kernel gave. It gives none for a protection fault.
+pub fn decode_fault(
+    registers: &Registers,
+    memory: &dyn Memory,
+    reported: Option<u64>,
+) -> Option<FaultingInstruction> {
+    let pc = registers.get(PC)?;
+    let mut bytes = [0; LONGEST_INSTRUCTION];
+    let length = memory.read(pc, &mut bytes);
+    let instruction = Decoder::with_ip(64, &bytes[..length], pc, DecoderOptions::NONE).decode();
+    if instruction.is_invalid() {
+        return None;
+    }
+
+    let value = |register: Register, _, _| match register {
+        Register::ES | Register::CS | Register::SS | Register::DS => Some(0),
+        _ => registers.get(dwarf_number(register)?),
+    };
+    let mut factory = InstructionInfoFactory::new();
+    let mut accesses = factory.info(&instruction).used_memory().iter().filter_map(|used| {
+        let kind = match used.access() {
+            OpAccess::Read | OpAccess::CondRead => AccessKind::Read,
+            OpAccess::None | OpAccess::NoMemAccess => return None,
+            _ => AccessKind::Write,
+        };
+        Some(MemoryAccess {
+            kind,
+            address: used.try_virtual_address(0, value)?,
+            base_register: dwarf_number(used.base()),
+        })
+    });
+    let access = match reported {
+        Some(address) => accesses.find(|access| address.wrapping_sub(access.address) < WIDEST_ACCESS),
+        None => accesses.find(|access| !is_canonical(access.address)),
+    };
+    // A jump to an address that cannot exist faults before it leaves.
+    let access = access.or_else(|| {
+        let address =
+            jump_target(&instruction, registers, memory, value).filter(|&target| !is_canonical(target))?;
+        reported.is_none().then_some(MemoryAccess { kind: AccessKind::Execute, address, base_register: None })
+    });
+
+    let mut formatter = GasFormatter::new();
+    formatter.options_mut().set_uppercase_hex(false);
+    formatter.options_mut().set_rip_relative_addresses(true);
+    let mut text = String::new();
+    formatter.format(&instruction, &mut text);
+    Some(FaultingInstruction { text, access })
+}
+
+fn jump_target(
+    instruction: &iced_x86::Instruction,
+    registers: &Registers,
+    memory: &dyn Memory,
+    value: impl FnMut(Register, usize, usize) -> Option<u64>,
+) -> Option<u64> {
+    if instruction.flow_control() == iced_x86::FlowControl::Return {
+        return memory.word(registers.get(super::SP)?);
+    }
+    if !instruction.is_call_near_indirect() && !instruction.is_jmp_near_indirect() {
+        return None;
+    }
+    match dwarf_number(instruction.op0_register()) {
+        Some(number) => registers.get(number),
+        None => memory.word(instruction.try_virtual_address(0, 0, value)?),
+    }
+}
+
+fn is_canonical(address: u64) -> bool {
+    matches!(address as i64 >> 47, 0 | -1)
+}

@@ -1,0 +1,19 @@
+mod code;
+mod fault;
+mod frames;
+mod registers;
+mod stubs;
+mod thread;
+mod windows;
+
+pub use code::{CodeSource, Disassembly, Exit, IndirectCall, OpenCall, find_open_calls};
+pub use fault::{FaultingInstruction, decode_fault};
+pub use frames::{caller_at_entry, caller_by_frame_pointer, follows_call, is_entry_code};
+pub use registers::{PC, REGISTER_NAMES, Registers, SP};
+pub use stubs::{JUMP_REACH, Patch, Stubs, mark_thunks};
+pub use thread::ThreadRegisters;
+pub use windows::Windows;
+
+pub const NAME: &str = "x86-64";
+pub const CALL_PUSH_BYTES: u64 = 8;
+pub const VDSO_CLOCK_GETTIME: &str = "__vdso_clock_gettime";

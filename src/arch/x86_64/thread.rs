@@ -1,0 +1,77 @@
+//! The registers of a thread in a ptrace stop, and the conventions of the recorder's assembly code.
+
+use super::Registers;
+
+const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
+
+#[derive(Clone, Copy)]
+pub struct ThreadRegisters(pub libc::user_regs_struct);
+
+/// What the bootstrap code got from the kernel. Each is an errno if the call failed.
+pub struct Bootstrapped {
+    pub image: u64,
+    pub ring: u64,
+    pub ring_descriptor: u64,
+    pub protection: u64,
+}
+
+impl ThreadRegisters {
+    pub fn pc(&self) -> u64 {
+        self.0.rip
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.0.rsp
+    }
+
+    pub fn is_native(&self) -> bool {
+        self.0.cs == USER_64_BIT_CODE_SEGMENT
+    }
+
+    pub fn for_unwinding(&self) -> Registers {
+        let r = &self.0;
+        Registers::all([
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+            r.r14, r.r15, r.rip,
+        ])
+    }
+
+    /// Whether the stop has just made a system call fail with EINTR.
+    pub fn has_interrupted_syscall(&self) -> bool {
+        self.0.orig_rax as i64 >= 0 && self.0.rax as i64 == -i64::from(libc::EINTR)
+    }
+
+    /// Makes the kernel run the interrupted call again, unless a handler runs first.
+    pub fn restart_syscall(&mut self) {
+        const ERESTARTNOHAND: i64 = 514;
+        self.0.rax = -ERESTARTNOHAND as u64;
+    }
+
+    pub fn enter_bootstrap(&mut self, code: u64, image_bytes: u64, code_bytes: u64, ring_bytes: u64) {
+        let r = &mut self.0;
+        (r.r12, r.r13, r.r14, r.r15, r.rip) = (image_bytes, code_bytes, r.rip, ring_bytes, code);
+    }
+
+    pub fn bootstrapped(&self) -> Bootstrapped {
+        Bootstrapped {
+            image: self.0.rbx,
+            ring: self.0.r12,
+            ring_descriptor: self.0.rbp,
+            protection: self.0.r13,
+        }
+    }
+
+    pub fn enter_exec_again(&mut self, code: u64, path: u64, arguments: u64, environment: u64) {
+        let r = &mut self.0;
+        (r.rdi, r.rsi, r.rdx, r.rip) = (path, arguments, environment, code);
+    }
+
+    /// A doorbell's request and its argument.
+    pub fn doorbell(&self) -> (u64, u64) {
+        (self.0.r10, self.0.r8)
+    }
+
+    pub fn answer_doorbell(&mut self, reply: u64) {
+        self.0.r9 = reply;
+    }
+}

@@ -1,0 +1,97 @@
+//! Which library is at an address now, or was there last.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use ldtrace_model::tables::{LibraryId, Location};
+use rustc_hash::FxHashMap;
+
+use crate::elf::ElfFile;
+use crate::inject::RecorderImage;
+use crate::unwind::{Code, CodeMap};
+
+const MAX_UNLOADED: usize = 1024;
+
+#[derive(Clone)]
+pub struct Mapped {
+    pub id: LibraryId,
+    pub range: Range<u64>,
+    pub bias: u64,
+    pub file: Option<Arc<ElfFile>>,
+}
+
+#[derive(Clone, Default)]
+pub struct AddressMap {
+    /// By start address.
+    loaded: BTreeMap<u64, Mapped>,
+    starts_by_handle: FxHashMap<u64, u64>,
+    /// Newest first.
+    unloaded: VecDeque<Mapped>,
+    pub recorder: Option<u64>,
+}
+
+impl AddressMap {
+    pub fn load(&mut self, handle: u64, library: Mapped) {
+        self.starts_by_handle.insert(handle, library.range.start);
+        self.loaded.insert(library.range.start, library);
+    }
+
+    pub fn unload(&mut self, handle: u64) -> Option<LibraryId> {
+        let library = self.loaded.remove(&self.starts_by_handle.remove(&handle)?)?;
+        let (id, range) = (library.id, &library.range);
+        self.unloaded.retain(|older| older.range.start < range.start || range.end < older.range.end);
+        self.unloaded.push_front(library);
+        self.unloaded.truncate(MAX_UNLOADED);
+        Some(id)
+    }
+
+    /// For a range that something else, such as generated code, is known to have taken over.
+    pub fn forget_unloaded_at(&mut self, address: u64) {
+        self.unloaded.retain(|library| !library.range.contains(&address));
+    }
+
+    pub fn by_handle(&self, handle: u64) -> Option<&Mapped> {
+        self.loaded.get(self.starts_by_handle.get(&handle)?)
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = &Mapped> {
+        self.loaded.values()
+    }
+
+    pub fn loaded_at(&self, address: u64) -> Option<&Mapped> {
+        self.loaded
+            .range(..=address)
+            .next_back()
+            .map(|(_, library)| library)
+            .filter(|library| address < library.range.end)
+    }
+
+    pub fn unloaded_at(&self, address: u64) -> Option<&Mapped> {
+        self.unloaded.iter().find(|library| library.range.contains(&address))
+    }
+
+    pub fn locate(&self, address: u64) -> Location {
+        self.code_at(address).location
+    }
+}
+
+impl CodeMap for AddressMap {
+    fn code_at(&self, address: u64) -> Code<'_> {
+        if let Some(library) = self.loaded_at(address).or_else(|| self.unloaded_at(address)) {
+            let location = Location { library: Some(library.id), offset: address.wrapping_sub(library.bias) };
+            return Code { location, file: library.file.as_deref(), is_recorder: false };
+        }
+        let image = RecorderImage::get();
+        match self.recorder.map(|base| address.wrapping_sub(base)).filter(|&offset| offset < image.size) {
+            Some(offset) => Code {
+                location: Location { library: None, offset },
+                file: Some(&image.file),
+                is_recorder: true,
+            },
+            None => {
+                Code { location: Location { library: None, offset: address }, file: None, is_recorder: false }
+            }
+        }
+    }
+}

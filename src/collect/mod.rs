@@ -1,0 +1,160 @@
+//! Turns the supervisor's messages into trace events. It unwinds and pairs, and judges nothing.
+
+mod address_map;
+mod calls;
+mod fold;
+mod inspect;
+mod loads;
+pub mod privacy;
+mod records;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ldtrace_model::event::{Delivery, Event, EventKind, Gap, Program};
+use ldtrace_model::tables::{LibraryId, Stack, StackId, Tables};
+use ldtrace_model::{Pid, Tid};
+use rustc_hash::FxHashMap;
+
+use self::address_map::AddressMap;
+use self::calls::OpenCalls;
+use self::fold::Folder;
+use crate::elf::{ElfFile, FileStore};
+use crate::inject::Writer;
+use crate::supervisor::{Content, ExecFacts, Message};
+use crate::unwind::Unwinder;
+
+pub struct Collector {
+    files: Arc<FileStore>,
+    start_ns: u64,
+    processes: FxHashMap<Pid, Process>,
+    unwinder: Unwinder,
+    stack_ids: FxHashMap<Stack, StackId>,
+    folder: Folder,
+    pub tables: Tables,
+    /// The files as the job loaded them, whatever has happened to their paths since.
+    pub library_files: FxHashMap<LibraryId, Arc<ElfFile>>,
+}
+
+/// Shared with forked children until one of them changes it.
+#[derive(Clone, Default)]
+struct Process {
+    map: Rc<AddressMap>,
+    /// The `__dso_handle` with which each exit handler and its argument were registered.
+    exit_handlers: Rc<FxHashMap<(u64, u64), u64>>,
+    threads: FxHashMap<Tid, OpenCalls>,
+    program: Option<Arc<ElfFile>>,
+    vdso: u64,
+    faults: u32,
+}
+
+/// The thread and the time that an event belongs to.
+#[derive(Clone, Copy)]
+struct Origin {
+    pid: Pid,
+    tid: Tid,
+    time_ns: u64,
+}
+
+impl Collector {
+    pub fn new(files: Arc<FileStore>, start_ns: u64) -> Self {
+        Self {
+            files,
+            start_ns,
+            processes: FxHashMap::default(),
+            unwinder: Unwinder::default(),
+            stack_ids: FxHashMap::default(),
+            folder: Folder::default(),
+            tables: Tables::default(),
+            library_files: FxHashMap::default(),
+        }
+    }
+
+    /// The events so far, except repeats that may still be folded, unless `everything` is wanted.
+    pub fn take_events(&mut self, everything: bool) -> Vec<Event> {
+        self.folder.take(everything)
+    }
+
+    pub fn accept(&mut self, message: Message) {
+        let at = self.origin(message.writer, message.time_ns);
+        match message.content {
+            Content::Records(batch) => {
+                batch.records().for_each(|record| self.on_record(&record));
+                if batch.dropped > 0 {
+                    self.emit(at, EventKind::Gap(Gap::DroppedRecords { count: batch.dropped }));
+                }
+            }
+            Content::Exec(facts) => {
+                self.processes.insert(at.pid, Process { vdso: facts.vdso, ..Process::default() });
+                self.emit(at, EventKind::Exec(Arc::new(program(&facts))));
+            }
+            Content::Program(file) => self.process(at).program = Some(file),
+            Content::RecorderInstalled { base } => {
+                Rc::make_mut(&mut self.process(at).map).recorder = Some(base)
+            }
+            Content::Fork { child } => {
+                let calls = self.calls(at).clone();
+                let parent = self.process(at);
+                let threads = std::mem::take(&mut parent.threads);
+                let copy =
+                    Process { threads: [(child, calls)].into_iter().collect(), faults: 0, ..parent.clone() };
+                parent.threads = threads;
+                self.processes.insert(child, copy);
+                self.emit(at, EventKind::Fork { child });
+            }
+            Content::ThreadStart { thread } => self.emit(at, EventKind::ThreadStart { thread }),
+            Content::ThreadExit => {
+                self.process(at).threads.remove(&at.tid);
+                self.emit(at, EventKind::ThreadExit);
+            }
+            Content::Exit(ending) => {
+                self.processes.remove(&at.pid);
+                self.emit(at, EventKind::Exit(ending));
+            }
+            Content::Signal(info) => {
+                let delivery = Delivery {
+                    signal: info.signal,
+                    code: info.code,
+                    sender: info.sender,
+                    snapshot: None,
+                    fault: None,
+                };
+                self.emit(at, EventKind::Signal(Arc::new(delivery)));
+            }
+            Content::Inspect(inspection) => self.on_inspection(at, &inspection),
+            Content::Gap(gap) => self.emit(at, EventKind::Gap(gap)),
+        }
+    }
+
+    fn origin(&self, Writer { pid, tid }: Writer, clock_ns: u64) -> Origin {
+        Origin { pid, tid, time_ns: clock_ns.saturating_sub(self.start_ns) }
+    }
+
+    fn process(&mut self, at: Origin) -> &mut Process {
+        self.processes.entry(at.pid).or_default()
+    }
+
+    fn calls(&mut self, at: Origin) -> &mut OpenCalls {
+        self.process(at).threads.entry(at.tid).or_default()
+    }
+
+    fn emit(&mut self, Origin { pid, tid, time_ns }: Origin, kind: EventKind) {
+        self.folder.push(Event { time_ns, pid, tid, kind });
+    }
+
+    fn intern(&mut self, stack: Stack) -> StackId {
+        *self.stack_ids.entry(stack).or_insert_with_key(|stack| self.tables.add_stack(stack.clone()))
+    }
+}
+
+fn program(facts: &ExecFacts) -> Program {
+    fn strings(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+        block.split_inclusive(|&byte| byte == 0).map(|string| string.strip_suffix(b"\0").unwrap_or(string))
+    }
+    Program {
+        path: facts.path.clone(),
+        arguments: privacy::command_line(strings(&facts.command_line)),
+        directory: facts.directory.as_path().into(),
+        environment: strings(&facts.environment).filter_map(privacy::variable).collect(),
+    }
+}

@@ -1,0 +1,117 @@
+use std::ops::{Deref, Range};
+use std::path::PathBuf;
+
+use ldtrace_model::tables::FileIdentity;
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
+use xxhash_rust::xxh3::Xxh3;
+
+/// Of each table that goes into a file's identity.
+const MAX_HASHED_BYTES: usize = 64 << 10;
+
+pub struct Segment {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub file_bytes: u64,
+    pub is_executable: bool,
+}
+
+/// A 64-bit little-endian ELF file. Only its headers are read up front.
+pub struct ElfFile {
+    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    /// Where its separate debug files are looked for.
+    pub path: PathBuf,
+    pub entry: u64,
+    /// The loadable ones.
+    pub segments: Vec<Segment>,
+    pub interpreter: Option<Range<u64>>,
+    pub(super) frame_index: Option<u64>,
+    pub identity: FileIdentity,
+}
+
+impl ElfFile {
+    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static, path: PathBuf) -> Option<Self> {
+        let header = FileHeader64::<Le>::parse(&*bytes).ok().filter(|header| header.is_little_endian())?;
+        let program_headers = header.program_headers(Le, &*bytes).ok()?;
+        let addresses = |segment: &elf::ProgramHeader64<Le>| {
+            segment.p_vaddr(Le)..segment.p_vaddr(Le).saturating_add(segment.p_memsz(Le))
+        };
+        let of_type = |wanted| program_headers.iter().filter(move |segment| segment.p_type(Le) == wanted);
+        let segments = of_type(elf::PT_LOAD).map(|segment| Segment {
+            addresses: addresses(segment),
+            file_offset: segment.p_offset(Le),
+            file_bytes: segment.p_filesz(Le),
+            is_executable: segment.p_flags(Le).contains(elf::PF_X),
+        });
+
+        let mut hash = Xxh3::new();
+        hash.update(object::bytes_of(header));
+        hash.update(object::bytes_of_slice(program_headers));
+        let sections = header.section_headers(Le, &*bytes).unwrap_or_default();
+        hash.update(object::bytes_of_slice(sections));
+        let symbols = sections.iter().filter(|section| section.sh_type(Le) == elf::SHT_DYNSYM);
+        let notes_and_functions = of_type(elf::PT_NOTE).chain(of_type(elf::PT_GNU_EH_FRAME));
+        for table in (notes_and_functions.filter_map(|segment| segment.data(Le, &*bytes).ok()))
+            .chain(symbols.filter_map(|section| section.data(Le, &*bytes).ok()))
+        {
+            hash.update(&table[..table.len().min(MAX_HASHED_BYTES)]);
+        }
+
+        Some(Self {
+            path,
+            entry: header.e_entry(Le),
+            segments: segments.collect(),
+            interpreter: of_type(elf::PT_INTERP).next().map(addresses),
+            frame_index: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le)),
+            identity: FileIdentity { size: bytes.len() as u64, hash: hash.digest() },
+            bytes: Box::new(bytes),
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The debugger's view: sections and symbol tables.
+    pub fn sections(&self) -> Option<ElfFile64<'_, Le>> {
+        ElfFile64::parse(self.bytes()).ok()
+    }
+
+    /// From the lowest address to the highest that the file is loaded at.
+    pub fn extent(&self) -> Range<u64> {
+        let start = self.segments.iter().map(|segment| segment.addresses.start).min();
+        start.unwrap_or(0)..self.segments.iter().map(|segment| segment.addresses.end).max().unwrap_or(0)
+    }
+
+    pub fn segment_at(&self, address: u64) -> Option<&Segment> {
+        self.segments.iter().find(|segment| segment.addresses.contains(&address))
+    }
+
+    /// What is loaded from this address to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> &[u8] {
+        let bytes = self.segment_at(address).and_then(|segment| {
+            let rest = self.bytes.get(segment.file_offset as usize..)?;
+            rest[..rest.len().min(segment.file_bytes as usize)]
+                .get((address - segment.addresses.start) as usize..)
+        });
+        bytes.unwrap_or_default()
+    }
+
+    pub fn text_at(&self, address: u64) -> &[u8] {
+        self.bytes_at(address).split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// The bias, given where a file offset in its code is mapped.
+    pub fn bias_of_code(&self, start: u64, file_offset: u64) -> Option<u64> {
+        let mut code = self.segments.iter().filter(|segment| segment.is_executable);
+        let segment =
+            code.find(|segment| segment.file_offset.saturating_add(segment.file_bytes) > file_offset)?;
+        Some(
+            start
+                .wrapping_sub(file_offset)
+                .wrapping_add(segment.file_offset)
+                .wrapping_sub(segment.addresses.start),
+        )
+    }
+}

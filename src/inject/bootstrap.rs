@@ -1,0 +1,146 @@
+//! The two stops between an exec and the program's first instruction.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+
+use ldtrace_model::Pid;
+use ldtrace_model::event::Gap;
+use ldtrace_probes::layout::{Config, PAGE, RING_BYTES};
+
+use super::{Installation, Plan, Plans, RecorderImage, Ring, plan};
+use crate::arch::{self, ThreadRegisters};
+use crate::elf::{ElfFile, Exports, FileStore};
+use crate::memory::{LiveMemory, Memory};
+use crate::procfs::{self, Auxv};
+use crate::sys::ptrace::Stopped;
+
+/// A process in its exec stop.
+pub struct StartingProgram<'a> {
+    pub thread: &'a Stopped,
+    pub registers: ThreadRegisters,
+    pub memory: &'a LiveMemory,
+    pub auxv: &'a Auxv,
+    /// What runs first: the loader, or a static program.
+    pub first_file: Arc<ElfFile>,
+}
+
+/// A process that is running the bootstrap code.
+pub struct Bootstrap {
+    rung_at: u64,
+    loader: Arc<ElfFile>,
+    loader_bias: u64,
+    plan: Rc<Plan>,
+    config: Config,
+}
+
+fn not_installed(reason: impl ToString) -> Gap {
+    Gap::RecorderNotInstalled { reason: reason.to_string() }
+}
+
+impl StartingProgram<'_> {
+    fn bias(&self) -> u64 {
+        self.registers.pc().wrapping_sub(self.first_file.entry)
+    }
+
+    pub fn begin_bootstrap(mut self, plans: &mut Plans, job_start_seconds: u64) -> Result<Bootstrap, Gap> {
+        let has_no_interpreter = self.auxv.get(libc::AT_BASE) == 0;
+        let is_loader = || {
+            self.first_file
+                .path
+                .file_name()
+                .is_some_and(|name| crate::glibc::is_loader_name(&name.to_string_lossy()))
+        };
+        if has_no_interpreter && !is_loader() {
+            return Err(Gap::StaticProgram);
+        }
+        let plan = plans.for_file(&self.first_file).ok_or(Gap::UnknownLoader)?;
+        let namespaces = plan.namespaces.ok_or(Gap::UnknownLoader)?;
+        let vdso = self.auxv.get(libc::AT_SYSINFO_EHDR);
+        let loader_bias = self.bias();
+        let config = Config {
+            ring: 0,
+            marks: 0,
+            clock_gettime: VDSO_CLOCK.filter(|_| vdso != 0).map_or(0, |offset| vdso + offset),
+            main_stack_top: self.registers.sp(),
+            first_namespace: loader_bias.wrapping_add(namespaces.first),
+            namespace_stride: namespaces.stride,
+            namespace_count: namespaces.count,
+            job_start_seconds,
+            program_is_unknown: has_no_interpreter.into(),
+            watched_names: plan::watched_name_hashes(),
+        };
+
+        let image = RecorderImage::get();
+        let place = self.write_in_spare_bytes(&image.bootstrap).map_err(not_installed)?;
+        self.registers.enter_bootstrap(place, image.size, image.stubs.end, RING_BYTES as u64);
+        self.thread.set_registers(&self.registers);
+        let rung_at = place + image.bootstrap_rung - image.bootstrap.start;
+        Ok(Bootstrap { rung_at, loader: self.first_file, loader_bias, plan, config })
+    }
+
+    /// The kernel withholds a program's privileges from a traced exec, so a process that is about to be
+    /// released makes the same exec once more.
+    pub fn exec_again(mut self) -> io::Result<()> {
+        let place = self.write_in_spare_bytes(&RecorderImage::get().exec_again)?;
+        let argument_count = self.memory.word(self.registers.sp()).ok_or(io::ErrorKind::NotFound)?;
+        let arguments = self.registers.sp() + 8;
+        let environment = arguments + 8 * (argument_count + 1);
+        self.registers.enter_exec_again(place, self.auxv.get(libc::AT_EXECFN), arguments, environment);
+        self.thread.set_registers(&self.registers);
+        Ok(())
+    }
+
+    /// Uses the bytes between the end of some code and the end of its page, so nothing needs restoring.
+    fn write_in_spare_bytes(&self, code: &Range<u64>) -> io::Result<u64> {
+        let code = RecorderImage::get().code(code);
+        let text = self.first_file.segments.iter().filter(|segment| segment.is_executable);
+        let vdso =
+            Some(self.auxv.get(libc::AT_SYSINFO_EHDR)).filter(|&base| base != 0).zip(FileStore::vdso());
+        let mut ends = (text.map(|segment| self.bias().wrapping_add(segment.addresses.end)))
+            .chain(vdso.map(|(base, file)| base + file.bytes().len() as u64));
+        let place = ends.find(|end| end.next_multiple_of(PAGE as u64) - end >= code.len() as u64);
+        let place = place.ok_or_else(|| io::Error::other("no room for the start-up code"))?;
+        self.memory.write(place, code).map(|()| place)
+    }
+}
+
+static VDSO_CLOCK: LazyLock<Option<u64>> =
+    LazyLock::new(|| Exports::of(&*FileStore::vdso()?)?.exported(arch::VDSO_CLOCK_GETTIME));
+
+impl Bootstrap {
+    pub fn is_waiting(&self, registers: &ThreadRegisters) -> bool {
+        registers.pc() == self.rung_at
+    }
+
+    /// The probes go in last, so a process that is abandoned halfway runs as if untouched.
+    pub fn finish(
+        self,
+        pid: Pid,
+        registers: &ThreadRegisters,
+        memory: &LiveMemory,
+    ) -> Result<(Installation, Vec<Gap>), Gap> {
+        let got = registers.bootstrapped();
+        let mut results = [got.image, got.protection, got.ring_descriptor, got.ring].into_iter();
+        if let Some(errno) = results.find(|&result| (result as i64) < 0) {
+            return Err(not_installed(nix::errno::Errno::from_raw(errno.wrapping_neg() as i32).desc()));
+        }
+        let image = RecorderImage::get();
+        let config = Config { ring: got.ring, marks: got.image + image.marks, ..self.config };
+        let install = || {
+            let ring_path = procfs::path(pid, &format!("fd/{}", got.ring_descriptor));
+            let ring = Ring::new(&File::options().read(true).write(true).open(ring_path)?)?;
+            memory.write(got.image, &image.relocated_for(got.image))?;
+            memory.write(got.image + image.config, bytemuck::bytes_of(&config))?;
+            io::Result::Ok(Installation::new(got.image, ring))
+        };
+        let mut installation = install().map_err(not_installed)?;
+        let probing = super::Probing { file: self.loader, plan: self.plan, bias: self.loader_bias };
+        let gaps = installation
+            .place_probes(&probing, memory)
+            .ok_or_else(|| not_installed("the loader is out of reach"))?;
+        Ok((installation, gaps))
+    }
+}

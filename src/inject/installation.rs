@@ -1,0 +1,132 @@
+//! The recorder and the probes of one address space.
+
+use std::cell::RefCell;
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ldtrace_model::event::Gap;
+use ldtrace_probes::layout::{MARKS_BYTES, PAGE, STUB_AREA_BYTES};
+
+use super::{Plan, RecorderImage, Ring};
+use crate::arch::{self, Registers};
+use crate::elf::ElfFile;
+use crate::memory::{LiveMemory, Memory};
+use crate::procfs::Mapping;
+
+/// A plan, for one load of its file.
+#[derive(Clone)]
+pub struct Probing {
+    pub file: Arc<ElfFile>,
+    pub plan: Rc<Plan>,
+    pub bias: u64,
+}
+
+/// A forked child gets a clone: it has a copy of the probes, and writes to the same ring.
+#[derive(Clone)]
+pub struct Installation {
+    pub base: u64,
+    pub ring: Rc<RefCell<Ring>>,
+    free_stub_space: Vec<Range<u64>>,
+    /// With the place of each one's stubs, which serve again if the file returns to the same address.
+    placed: Vec<(Probing, u64)>,
+}
+
+impl Probing {
+    pub fn gap(&self, what: impl Into<String>) -> Gap {
+        Gap::Unprobed { library: self.file.path.as_path().into(), what: what.into() }
+    }
+
+    /// A free range for stubs, as near to the library as there is one.
+    pub fn nearest_free_range(&self, mappings: &[Mapping]) -> Option<u64> {
+        let library = self.bias.wrapping_add(self.file.extent().start);
+        // The space below the stack and above the heap is theirs to grow into.
+        let below =
+            mappings.windows(2).filter(|pair| pair[1].name.as_os_str() != "[stack]").filter_map(|pair| {
+                pair[1]
+                    .range
+                    .start
+                    .checked_sub(STUB_AREA_BYTES as u64)
+                    .filter(|&start| start >= pair[0].range.end)
+            });
+        let lowest = mappings.first().and_then(|first| first.range.start.checked_sub(STUB_AREA_BYTES as u64));
+        below
+            .chain(lowest)
+            .min_by_key(|start| start.abs_diff(library))
+            .filter(|start| start.abs_diff(library) < arch::JUMP_REACH)
+    }
+}
+
+impl Installation {
+    pub(super) fn new(base: u64, ring: Ring) -> Self {
+        let stubs = &RecorderImage::get().stubs;
+        let own_space = base + stubs.start..base + stubs.end;
+        Self { base, ring: Rc::new(RefCell::new(ring)), free_stub_space: vec![own_space], placed: Vec::new() }
+    }
+
+    pub fn is_doorbell(&self, pc: u64) -> bool {
+        pc == self.base + RecorderImage::get().bell_rung
+    }
+
+    pub fn add_stub_area(&mut self, start: u64) {
+        self.free_stub_space.push(start..start.saturating_add(STUB_AREA_BYTES as u64));
+    }
+
+    pub fn write_marks(&self, page: usize, memory: &LiveMemory) -> io::Result<()> {
+        if page >= MARKS_BYTES / PAGE {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let image = RecorderImage::get();
+        memory.write(self.base + image.marks + (page * PAGE) as u64, &image.page_of_marks(page))
+    }
+
+    /// Only for a library that was just mapped, so that no thread is inside it.
+    ///
+    /// Returns what could not be probed, or `None` if there is no room for stubs within reach.
+    pub fn place_probes(&mut self, probing: &Probing, memory: &LiveMemory) -> Option<Vec<Gap>> {
+        let Probing { plan, bias, .. } = probing;
+        let mut gaps: Vec<_> = plan.unprobed.iter().map(|what| probing.gap(what)).collect();
+        if plan.stubs.patches.is_empty() {
+            return Some(gaps);
+        }
+        let is_unchanged = plan.stubs.patches.iter().all(|patch| {
+            let mut found = vec![0; patch.original.len()];
+            memory.read(bias.wrapping_add(patch.address), &mut found) == found.len()
+                && found == patch.original
+        });
+        if !is_unchanged {
+            return Some(vec![probing.gap("code that differs from its file")]);
+        }
+
+        let earlier =
+            self.placed.iter().find(|(other, _)| Rc::ptr_eq(&other.plan, plan) && other.bias == *bias);
+        let earlier = earlier.map(|&(_, place)| place);
+        let free = self.free_stub_space.iter().filter(|space| space.end - space.start >= plan.stubs.size());
+        let trampoline = self.base + RecorderImage::get().trampoline;
+        let (place, code, jumps) =
+            earlier.into_iter().chain(free.map(|space| space.start)).find_map(|place| {
+                let jumps: Option<Vec<_>> =
+                    plan.stubs.patches.iter().map(|patch| patch.link(place, *bias)).collect();
+                Some((place, plan.stubs.link(place, *bias, trampoline)?, jumps?))
+            })?;
+        if let Some(space) = self.free_stub_space.iter_mut().find(|space| space.start == place) {
+            space.start = (place + plan.stubs.size()).next_multiple_of(16);
+            self.placed.push((probing.clone(), place));
+        }
+
+        let mut jumps = plan.stubs.patches.iter().map(|patch| patch.address).zip(&jumps);
+        let written = (memory.write(place, &code)).and_then(|()| {
+            jumps.try_for_each(|(address, jump)| memory.write(bias.wrapping_add(address), jump))
+        });
+        gaps.extend(written.err().map(|error| probing.gap(format!("code that cannot be written ({error})"))));
+        Some(gaps)
+    }
+
+    /// Makes a thread that stopped in a stub look as it would have in the library.
+    pub fn hide_stubs(&self, registers: &mut Registers) {
+        for (probing, place) in &self.placed {
+            probing.plan.stubs.undo(registers, *place, probing.bias);
+        }
+    }
+}

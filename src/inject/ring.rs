@@ -1,0 +1,149 @@
+//! The reading side of the ring. The job can scribble on it, so nothing in it is trusted.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use ldtrace_model::{Pid, Tid};
+use ldtrace_probes::layout::{PRESERVED_REGISTERS, RecordHeader};
+use ldtrace_probes::probe::Probe;
+use rustc_hash::FxHashMap;
+
+use crate::arch::Registers;
+use crate::memory::MemoryCopy;
+use crate::sys::mapping::RingMapping;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Writer {
+    pub pid: Pid,
+    pub tid: Tid,
+}
+
+pub struct Ring {
+    mapping: RingMapping,
+    /// By the id that each thread sees itself as having, which differs in a pid namespace.
+    writers: FxHashMap<Tid, Writer>,
+}
+
+/// Records in the order in which they were written.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    entries: Vec<(u64, Writer, Range<usize>)>,
+    pub dropped: u64,
+}
+
+pub struct Record<'a> {
+    pub writer: Writer,
+    pub probe: Probe,
+    pub header: RecordHeader,
+    pub texts: [&'a [u8]; 2],
+    stack: &'a [u8],
+}
+
+impl Ring {
+    pub fn new(memory_file: &File) -> io::Result<Self> {
+        Ok(Self { mapping: RingMapping::new(memory_file)?, writers: FxHashMap::default() })
+    }
+
+    pub fn add_writer(&mut self, own_tid: Tid, writer: Writer) {
+        self.writers.insert(own_tid, writer);
+    }
+
+    /// A thread that has ended gives up the lane that it may have been killed in.
+    pub fn remove_writer(&mut self, own_tid: Tid, has_ended: bool) {
+        self.writers.remove(&own_tid);
+        for lane in self.mapping.header().lanes.iter().filter(|_| has_ended) {
+            _ = lane.owner.compare_exchange(own_tid, 0, Relaxed, Relaxed);
+        }
+    }
+
+    /// Takes the records that were numbered before this call. Taking a later one could put it ahead of an
+    /// earlier one of the same thread, in a lane that was already passed.
+    pub fn drain(&mut self) -> Batch {
+        let ring = self.mapping.header();
+        let horizon = ring.sequence.load(SeqCst);
+        let mut batch = Batch { dropped: ring.dropped.swap(0, Relaxed), ..Batch::default() };
+        for (index, lane) in ring.lanes.iter().enumerate() {
+            let (written, read) = (lane.written.load(Acquire), lane.read.load(Relaxed));
+            if written == read {
+                continue;
+            }
+            let start = batch.bytes.len();
+            let (offset, length) = (read.wrapping_sub(lane.base.load(Relaxed)), written.wrapping_sub(read));
+            self.mapping.copy_lane(index, offset as usize, length as usize, &mut batch.bytes);
+            let taken = batch.index_from(start, horizon..ring.sequence.load(SeqCst), &self.writers);
+            batch.dropped = batch.dropped.saturating_add(taken.is_none().into());
+            lane.read.store(taken.map_or(written, |taken| read.wrapping_add(taken as u64)), Release);
+        }
+        batch.entries.sort_by_key(|&(sequence, ..)| sequence);
+        batch
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        self.mapping.header().closed.store(1, Relaxed);
+    }
+}
+
+fn header_of(bytes: &[u8]) -> Option<RecordHeader> {
+    bytes.get(..size_of::<RecordHeader>()).map(bytemuck::pod_read_unaligned)
+}
+
+impl Batch {
+    /// Returns how many bytes it took, or `None` if they are not records.
+    fn index_from(
+        &mut self,
+        start: usize,
+        too_new: Range<u64>,
+        writers: &FxHashMap<Tid, Writer>,
+    ) -> Option<usize> {
+        let mut position = start;
+        loop {
+            let header = header_of(&self.bytes[position..])?;
+            if too_new.contains(&header.sequence) {
+                return Some(position - start);
+            }
+            let end = Some(position + header.record_bytes()).filter(|&end| end <= self.bytes.len())?;
+            // A process that was released still writes here until it notices.
+            self.entries
+                .extend(writers.get(&header.tid).map(|&writer| (header.sequence, writer, position..end)));
+            position = end;
+            if end == self.bytes.len() {
+                return Some(end - start);
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.dropped == 0
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.entries.iter().filter_map(|(_, writer, range)| {
+            let bytes = &self.bytes[range.clone()];
+            let header = header_of(bytes)?;
+            let (first, rest) = bytes[size_of::<RecordHeader>()..].split_at(header.text_bytes[0].into());
+            Some(Record {
+                writer: *writer,
+                probe: Probe::from_word(header.probe)?,
+                texts: [first, &rest[..header.text_bytes[1].into()]],
+                stack: &bytes[header.stack_offset()..][..header.stack_bytes as usize],
+                header,
+            })
+        })
+    }
+}
+
+impl<'a> Record<'a> {
+    pub fn stack(&self) -> Option<(Registers, MemoryCopy<'a>)> {
+        let (saved, bytes) = self.stack.split_at_checked(8 * PRESERVED_REGISTERS.len())?;
+        let mut registers = Registers::at(self.header.pc, self.header.sp);
+        for (&number, &value) in PRESERVED_REGISTERS.iter().zip(saved.as_chunks().0) {
+            registers.set(number, Some(u64::from_le_bytes(value)));
+        }
+        Some((registers, MemoryCopy { start: self.header.sp, bytes }))
+    }
+}

@@ -1,0 +1,123 @@
+//! What `/proc` says of a process. One that has vanished reads as empty.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ldtrace_model::Tid;
+
+use crate::sys::signals::SignalSet;
+
+pub fn path(tid: Tid, name: &str) -> PathBuf {
+    format!("/proc/{tid}/{name}").into()
+}
+
+pub fn read(tid: Tid, name: &str) -> Vec<u8> {
+    fs::read(path(tid, name)).unwrap_or_default()
+}
+
+pub fn link(tid: Tid, name: &str) -> PathBuf {
+    fs::read_link(path(tid, name)).unwrap_or_default()
+}
+
+/// The path by which ldtrace reaches the file that the thread would reach by `name`.
+pub fn as_seen_by(tid: Tid, name: &Path) -> PathBuf {
+    if let Ok(rest) = name.strip_prefix("/proc/self") {
+        return path(tid, "").join(rest);
+    }
+    if let Ok(rest) = name.strip_prefix("/dev/fd") {
+        return path(tid, "fd").join(rest);
+    }
+    match name.strip_prefix("/") {
+        Ok(rest) => path(tid, "root").join(rest),
+        Err(_) => path(tid, "cwd").join(name),
+    }
+}
+
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: Tid) -> Self {
+        Self(String::from_utf8_lossy(&read(tid, "status")).into_owned())
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    /// Of a field with one number for each pid namespace, the innermost.
+    pub fn number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.split_whitespace().next_back()?.parse().ok()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
+    }
+
+    pub fn signals(&self, name: &str) -> SignalSet {
+        SignalSet(self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0))
+    }
+}
+
+/// The auxiliary vector of a 64-bit process.
+pub struct Auxv(Vec<u8>);
+
+impl Auxv {
+    pub fn of(tid: Tid) -> Self {
+        Self(read(tid, "auxv"))
+    }
+
+    /// Zero if it is absent.
+    pub fn get(&self, key: u64) -> u64 {
+        let mut entries = self.0.chunks_exact(16).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+        entries.find(|[found, _]| *found == key).map_or(0, |[_, value]| value)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub permissions: String,
+    pub file_offset: u64,
+    pub inode: u64,
+    pub name: PathBuf,
+}
+
+impl Mapping {
+    pub fn is_executable(&self) -> bool {
+        self.permissions.contains('x')
+    }
+}
+
+pub fn mappings(tid: Tid) -> Vec<Mapping> {
+    read(tid, "maps").split(|&byte| byte == b'\n').filter_map(parse_mapping).collect()
+}
+
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = field()?.split_once('-')?;
+    let (permissions, file_offset, _device, inode) = (field()?, field()?, field()?, field()?);
+    Some(Mapping {
+        range: hex(start)?..hex(end)?,
+        permissions: permissions.to_owned(),
+        file_offset: hex(file_offset)?,
+        inode: inode.parse().ok()?,
+        name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapped_path_keeps_its_spaces() {
+        let mapping = parse_mapping(b"7f00-8f00 r-xp 00002000 fe:00 42      /my libs/a b.so").unwrap();
+        assert_eq!((mapping.range, mapping.file_offset, mapping.inode), (0x7f00..0x8f00, 0x2000, 42));
+        assert_eq!(mapping.name, Path::new("/my libs/a b.so"));
+    }
+}

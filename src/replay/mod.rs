@@ -1,0 +1,106 @@
+//! Rebuilds the state of a job from its events, one at a time, in bounded memory.
+
+mod faults;
+mod libraries;
+mod moment;
+mod outcome;
+mod process;
+mod ranks;
+mod runtimes;
+mod timeline;
+
+pub use faults::{Fault, Handler, Received};
+pub use libraries::{ClosedHandleUse, Libraries, LibraryState, Lookup};
+pub use moment::{Invocation, Moment};
+pub use outcome::Failure;
+pub use process::{Image, Process};
+pub use ranks::Standing;
+pub use runtimes::{LateUse, RuntimeState};
+pub use timeline::TimelineBuilder;
+
+use ldtrace_model::Pid;
+use ldtrace_model::event::{Event, EventKind};
+use ldtrace_model::signal::Signal;
+use ldtrace_model::tables::Tables;
+use ldtrace_model::trace::{Checkpoint, LiveProcess};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Job {
+    /// In the order they started. Pids are reused, so processes refer to each other by index.
+    pub processes: Vec<Process>,
+    running: FxHashMap<Pid, usize>,
+    /// The latest sender of SIGKILL to each pid or group. Its victim never sees it arrive.
+    kills: FxHashMap<Pid, (usize, u64)>,
+    pub loads: u64,
+    time_ns: u64,
+}
+
+impl Job {
+    /// Returns the index of the event's process.
+    pub fn apply(&mut self, event: &Event, tables: &Tables) -> usize {
+        self.time_ns = self.time_ns.max(event.time_ns);
+        let index = self
+            .running
+            .get(&event.pid)
+            .copied()
+            .unwrap_or_else(|| self.add(Process::new(event.pid, None, event.time_ns)));
+        match &event.kind {
+            EventKind::Fork { child } => _ = self.add(self.processes[index].fork(index, *child, event)),
+            EventKind::Kill { target, signal: Signal::KILL } => {
+                _ = self.kills.insert(target.unsigned_abs(), (index, event.time_ns))
+            }
+            EventKind::Load { .. } => self.loads += 1,
+            EventKind::Exit(_) => _ = self.running.remove(&event.pid),
+            _ => {}
+        }
+        self.processes[index].apply(event, tables);
+        index
+    }
+
+    fn add(&mut self, process: Process) -> usize {
+        self.running.insert(process.pid, self.processes.len());
+        self.processes.push(process);
+        self.processes.len() - 1
+    }
+
+    pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.processes[index].parent, |&parent| self.processes[parent].parent)
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        let mut running: Vec<_> = self.running.values().copied().collect();
+        running.sort_unstable();
+        let live = running.into_iter().map(|index| &self.processes[index]).map(|process| LiveProcess {
+            pid: process.pid,
+            parent: process.parent.map(|parent| self.processes[parent].pid),
+            program: process.program.clone(),
+            libraries: process
+                .image
+                .libraries
+                .loaded()
+                .map(|library| (library.id, library.open_count))
+                .collect(),
+        });
+        Checkpoint { time_ns: self.time_ns, processes: live.collect() }
+    }
+
+    /// Takes up the job after a hole in the trace. What was known of a process before may no longer hold.
+    pub fn resume(&mut self, checkpoint: &Checkpoint, tables: &Tables) {
+        let before = std::mem::take(&mut self.running);
+        for live in &checkpoint.processes {
+            let parent = live.parent.and_then(|pid| self.running.get(&pid).copied());
+            let index = before
+                .get(&live.pid)
+                .copied()
+                .unwrap_or_else(|| self.add(Process::new(live.pid, parent, checkpoint.time_ns)));
+            self.running.insert(live.pid, index);
+            let process = &mut self.processes[index];
+            process.program = live.program.clone();
+            process.image = Image::default();
+            for &(library, open_count) in &live.libraries {
+                process.image.libraries.load(library, Moment::default(), tables).open_count = open_count;
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Tells ranks from launchers and helpers.
+//!
+//! Everything below a launcher's child inherits that child's rank variables, and forms its family. The
+//! family's rank is the member that initializes MPI; the others are its wrappers and helpers.
+
+use ldtrace_model::Text;
+use ldtrace_model::event::Program;
+use ldtrace_model::report::Role;
+use ldtrace_probes::launchers::{FIRST_SPECIAL_STEP, RANK_MARKERS, RankMarker};
+
+use super::Job;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub role: Role,
+    /// The rank that it is, or that it helps.
+    pub family: Option<u32>,
+}
+
+impl Standing {
+    pub fn rank(self) -> Option<u32> {
+        self.family.filter(|_| self.role == Role::Rank)
+    }
+}
+
+fn number(program: &Program, name: &str) -> Option<u32> {
+    program.variable(name)?.to_str().parse().ok()
+}
+
+fn rank_by(marker: &RankMarker, program: &Program) -> Option<u32> {
+    let is_a_step =
+        marker.step.is_none_or(|name| number(program, name).is_some_and(|step| step < FIRST_SPECIAL_STEP));
+    number(program, marker.rank).filter(|_| is_a_step)
+}
+
+/// The rank that a program was given by its launcher, rather than inherited from `parent`.
+fn new_rank(program: &Program, parent: Option<&Program>) -> Option<u32> {
+    RANK_MARKERS.iter().find_map(|marker| {
+        let changed = |name: &&str| {
+            let value: Option<&Text> = program.variable(name);
+            value.is_some() && parent.is_none_or(|parent| parent.variable(name) != value)
+        };
+        rank_by(marker, program).filter(|_| changed(&marker.rank) || marker.launch.iter().any(changed))
+    })
+}
+
+impl Job {
+    /// By index of process.
+    pub fn standings(&self) -> Vec<Standing> {
+        // Parents come before their children, so one pass finds the head of each process's family.
+        let mut heads: Vec<Option<(usize, u32)>> = Vec::with_capacity(self.processes.len());
+        let mut standings = vec![Standing { role: Role::Process, family: None }; self.processes.len()];
+        for (index, process) in self.processes.iter().enumerate() {
+            let parent = process.parent.map(|parent| &*self.processes[parent].program);
+            let own = new_rank(&process.program, parent)
+                .filter(|_| process.has_own_program)
+                .map(|rank| (index, rank));
+            heads.push(own.or(process.parent.and_then(|parent| heads[parent])));
+            if let Some((_, rank)) = heads[index] {
+                standings[index] = Standing { role: Role::Helper, family: Some(rank) };
+            }
+            for ancestor in self.ancestors(index).filter(|_| own.is_some()) {
+                standings[ancestor] = Standing { role: Role::Launcher, family: None };
+            }
+        }
+
+        // Failing a call of MPI_Init: the program that crashed on its way there, or else the head.
+        let merit = |index: usize| {
+            let process = &self.processes[index];
+            (process.acted_as_rank, process.has_own_program && process.fatal_fault().is_some())
+        };
+        let mut chosen: Vec<Option<usize>> = vec![None; heads.len()];
+        for (index, head) in heads.iter().enumerate() {
+            if let Some((head, _)) = *head
+                && (standings[head].role == Role::Helper || merit(index).0)
+                && chosen[head].is_none_or(|best| !merit(best).0 && merit(index) > merit(best))
+            {
+                chosen[head] = Some(index);
+            }
+        }
+        for index in chosen.into_iter().flatten() {
+            standings[index] = Standing { role: Role::Rank, family: heads[index].map(|(_, rank)| rank) };
+        }
+        standings
+    }
+}

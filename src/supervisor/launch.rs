@@ -1,0 +1,161 @@
+//! Starts the job's first process as a shell would have, and attaches to it.
+
+use std::ffi::{CString, OsString};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::RawFd;
+use std::os::unix::ffi::OsStringExt;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use ldtrace_model::Pid;
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::message::now_ns;
+use super::witness::Witness;
+use crate::procfs::Status;
+use crate::sys::{process, ptrace, signals};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("{program}: command not found")]
+    NotFound { program: String },
+    #[error("cannot run {program}: the interpreter or loader that it names does not exist")]
+    NoInterpreter { program: String },
+    #[error("cannot run {program}: {}", errno.desc())]
+    NotRunnable { program: String, errno: Errno },
+    #[error("ptrace was refused ({}), so the job was not started: {cause}", errno.desc())]
+    PtraceRefused { errno: Errno, cause: &'static str },
+    #[error("cannot start the job: {0}")]
+    System(#[from] io::Error),
+}
+
+/// A process that waits to be attached to before it runs the command.
+pub struct Launch {
+    pub job: Job,
+    pub start_ns: u64,
+    pub start_unix_ns: u64,
+    /// A second early, since file times come from a coarser clock.
+    pub start_seconds: u64,
+    go: PipeWriter,
+    witness: Witness,
+}
+
+pub struct Job {
+    pub pid: Pid,
+    program: String,
+    /// Carries an errno if the exec fails.
+    exec_result: PipeReader,
+}
+
+impl Launch {
+    /// Forks, so ldtrace must still have one thread. `inherited` are the descriptors that are the job's.
+    pub fn new(command: &[OsString], inherited: &[RawFd]) -> Result<Self, LaunchError> {
+        let arguments: Vec<_> = command
+            .iter()
+            .map(|word| CString::new(word.clone().into_vec()))
+            .collect::<Result<_, _>>()
+            .map_err(io::Error::from)?;
+        let original_signals = signals::take_over();
+        let (mut wait_for_go, go) = io::pipe()?;
+        let (exec_result, mut report_failure) = io::pipe()?;
+        let mut go = Some(go);
+        let pid = process::fork(|| {
+            drop(go.take());
+            if wait_for_go.read_exact(&mut [0]).is_ok() {
+                original_signals.restore();
+                let Err(errno) = nix::unistd::execvp(&arguments[0], &arguments);
+                _ = report_failure.write_all(&(errno as i32).to_ne_bytes());
+            }
+            127
+        })?;
+        drop(report_failure);
+
+        process::close_inherited(
+            inherited.iter().copied().filter(|&descriptor| descriptor != libc::STDERR_FILENO),
+        );
+        // ldtrace holds a descriptor for each process of the job.
+        _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Self {
+            job: Job { pid, program: command[0].to_string_lossy().into_owned(), exec_result },
+            start_ns: now_ns(),
+            start_unix_ns: since_epoch.as_nanos() as u64,
+            start_seconds: since_epoch.as_secs().saturating_sub(1),
+            go: go.expect("only the child takes it"),
+            witness: Witness::start(pid)?,
+        })
+    }
+
+    /// The calling thread becomes the tracer.
+    pub(super) fn attach(mut self) -> Result<(Job, Witness), LaunchError> {
+        ptrace::seize(self.job.pid)
+            .map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(self.job.pid) })?;
+        self.go.write_all(&[1])?;
+        Ok((self.job, self.witness))
+    }
+}
+
+impl Job {
+    /// Call it once the process has ended.
+    pub(super) fn exec_error(&mut self) -> Option<LaunchError> {
+        let mut errno = [0; 4];
+        self.exec_result.read_exact(&mut errno).ok()?;
+        let program = self.program.clone();
+        Some(match Errno::from_raw(i32::from_ne_bytes(errno)) {
+            Errno::ENOENT if !std::path::Path::new(&program).is_file() || !program.contains('/') => {
+                LaunchError::NotFound { program }
+            }
+            Errno::ENOENT => LaunchError::NoInterpreter { program },
+            errno => LaunchError::NotRunnable { program, errno },
+        })
+    }
+}
+
+fn refusal_cause(pid: Pid) -> &'static str {
+    let status = Status::of(pid);
+    let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
+        .ok()
+        .and_then(|scope| scope.trim().parse().ok());
+    explain_refusal(
+        status.number("TracerPid").unwrap_or(0) != 0,
+        yama.unwrap_or(0),
+        status.number("Seccomp").unwrap_or(0) != 0,
+    )
+}
+
+fn explain_refusal(is_traced: bool, yama_scope: u32, has_seccomp: bool) -> &'static str {
+    match (is_traced, yama_scope, has_seccomp) {
+        (true, ..) => {
+            "another tracer follows ldtrace's children. Run ldtrace outside that debugger or strace"
+        }
+        (_, 2, _) => {
+            "Yama allows ptrace only with CAP_SYS_PTRACE here (kernel.yama.ptrace_scope is 2). Ask an \
+             administrator for `sysctl kernel.yama.ptrace_scope=1`"
+        }
+        (_, 3.., _) => {
+            "Yama forbids all ptrace here (kernel.yama.ptrace_scope is 3). An administrator must set it to 1 \
+             in the sysctl configuration and reboot"
+        }
+        (.., true) => {
+            "a seccomp policy, usually the container's, forbids it. Start the container with \
+             `--cap-add=SYS_PTRACE`, or with a seccomp profile that allows ptrace"
+        }
+        _ => {
+            "a security policy such as SELinux's deny_ptrace or an AppArmor profile forbids it. Ask an \
+             administrator to allow ptrace, or start the container with `--cap-add=SYS_PTRACE`"
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strict_yama_is_named_with_its_remedy_even_in_a_container() {
+        assert!(explain_refusal(false, 2, true).contains("sysctl kernel.yama.ptrace_scope=1"));
+        assert!(explain_refusal(false, 3, false).contains("reboot"));
+        assert!(explain_refusal(false, 1, true).contains("--cap-add=SYS_PTRACE"));
+    }
+}

@@ -1,0 +1,167 @@
+//! Follows a job's threads by ptrace, and tells the collector what they do.
+//!
+//! A thread stops only at a fork, an exec, a signal or a doorbell. Loader events come through the ring.
+
+mod doorbell;
+mod exec;
+mod forward;
+mod launch;
+mod message;
+mod release;
+mod signal;
+mod tasks;
+mod witness;
+
+pub use launch::{Launch, LaunchError};
+pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
+
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use ldtrace_model::event::{Ending, Gap};
+use ldtrace_model::{Pid, Tid};
+use rustc_hash::FxHashMap;
+
+use self::forward::Forwarder;
+use self::tasks::{Process, Thread};
+use crate::elf::FileStore;
+use crate::inject::{Plans, Writer};
+use crate::sys::ptrace::{self, Change, Stop, Stopped};
+use crate::sys::signals;
+
+/// While events flow, short, so that little is left to do when the job ends.
+const BUSY_TICK: Duration = Duration::from_millis(10);
+const IDLE_TICK: Duration = Duration::from_millis(80);
+/// After this many stops in a row, signals and the clock get their turn.
+const STOPS_PER_TURN: usize = 64;
+
+pub struct Supervisor {
+    root: Pid,
+    root_ending: Option<Ending>,
+    threads: FxHashMap<Tid, Thread>,
+    processes: FxHashMap<Pid, Process>,
+    /// New threads that stopped before their parent reported making them.
+    unannounced: FxHashMap<Tid, (Stopped, Stop, Instant)>,
+    /// Threads that want to trace a process, held until ldtrace has let go of it.
+    waiting_tracers: Vec<(Stopped, Pid)>,
+    forwarder: Forwarder,
+    plans: Plans,
+    files: Arc<FileStore>,
+    job_start_seconds: u64,
+    collector: SyncSender<Message>,
+}
+
+impl Supervisor {
+    /// Returns when the first process has ended. The rest of the job is detached when the calling thread
+    /// exits, so run this on a thread of its own.
+    pub fn run(
+        launch: Launch,
+        files: Arc<FileStore>,
+        collector: SyncSender<Message>,
+    ) -> Result<Ending, LaunchError> {
+        signals::block_all();
+        let job_start_seconds = launch.start_seconds;
+        let (mut job, witness) = launch.attach()?;
+        let mut supervisor = Self {
+            root: job.pid,
+            root_ending: None,
+            threads: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            unannounced: FxHashMap::default(),
+            waiting_tracers: Vec::new(),
+            forwarder: Forwarder::new(job.pid, witness),
+            plans: Plans::default(),
+            files,
+            job_start_seconds,
+            collector,
+        };
+        supervisor.add_process(job.pid, None);
+        let ending = supervisor.follow_to_the_end();
+        job.exec_error().map_or(Ok(ending), Err)
+    }
+
+    fn follow_to_the_end(&mut self) -> Ending {
+        let mut next_tick = Instant::now() + BUSY_TICK;
+        loop {
+            let mut handled = 0;
+            for change in std::iter::from_fn(ptrace::next_change).take(STOPS_PER_TURN) {
+                self.on_change(change);
+                handled += 1;
+            }
+            if let Some(ending) = self.root_ending {
+                self.drain_all();
+                return ending;
+            }
+            self.mirror_job_control();
+            if Instant::now() >= next_tick {
+                self.adopt_orphans();
+                next_tick = Instant::now() + if self.drain_all() { BUSY_TICK } else { IDLE_TICK };
+            }
+            let patience =
+                if handled == STOPS_PER_TURN { Duration::ZERO } else { next_tick - Instant::now() };
+            if let Some(signal) = signals::wait_for_any(patience) {
+                self.forwarder.on_own_signal(signal);
+            }
+        }
+    }
+
+    fn on_change(&mut self, change: Change) {
+        match change {
+            Change::Ended(tid, ending) => self.on_ended(tid, ending),
+            Change::Stopped(thread, stop) => self.on_stop(thread, stop),
+        }
+    }
+
+    fn on_stop(&mut self, thread: Stopped, stop: Stop) {
+        let tid = thread.tid();
+        let Some(known) = self.threads.get_mut(&tid) else {
+            self.unannounced.insert(tid, (thread, stop, Instant::now()));
+            return;
+        };
+        known.is_group_stopped = matches!(stop, Stop::Group(_));
+        let writer = Writer { pid: known.pid, tid };
+        match stop {
+            Stop::SignalDelivery(signal) => self.on_signal(thread, writer, signal),
+            Stop::Group(signal) => self.on_group_stop(thread, writer.pid, signal),
+            Stop::Trap => self.resume(thread, None),
+            Stop::Clone { child } => {
+                self.on_clone(writer, child);
+                self.resume(thread, None);
+            }
+            Stop::Exec { former_tid } => self.on_exec(thread, former_tid),
+            Stop::Exit => {
+                self.inspect(&thread, writer, Occasion::ThreadExit);
+                self.resume(thread, None);
+            }
+        }
+    }
+
+    /// What the process has recorded so far comes first, so that the collector sees one order.
+    fn report(&self, writer: Writer, content: Content) {
+        self.drain(writer.pid);
+        self.send(writer, content);
+    }
+
+    fn report_gaps(&self, writer: Writer, gaps: impl IntoIterator<Item = Gap>) {
+        gaps.into_iter().for_each(|gap| self.report(writer, Content::Gap(gap)));
+    }
+
+    /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
+    fn send(&self, writer: Writer, content: Content) {
+        _ = self.collector.send(Message { writer, time_ns: message::now_ns(), content });
+    }
+
+    /// Returns whether there was anything.
+    fn drain(&self, pid: Pid) -> bool {
+        let installation = self.processes.get(&pid).and_then(|process| process.installation.as_ref());
+        let batch = installation
+            .map(|installation| installation.ring.borrow_mut().drain())
+            .filter(|batch| !batch.is_empty());
+        batch.map(|batch| self.send(Writer { pid, tid: pid }, Content::Records(batch))).is_some()
+    }
+
+    fn drain_all(&self) -> bool {
+        self.processes.keys().filter(|&&pid| self.drain(pid)).count() > 0
+    }
+}

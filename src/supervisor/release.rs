@@ -1,0 +1,53 @@
+//! Lets go of a process that would behave differently under a tracer.
+
+use ldtrace_model::Pid;
+use ldtrace_model::event::Gap;
+use ldtrace_model::signal::Signal;
+
+use super::Supervisor;
+use crate::inject::Writer;
+use crate::procfs::Status;
+use crate::sys::ptrace::{self, Stopped};
+
+impl Supervisor {
+    /// Each thread is detached at its next stop. `stopped` is one that is in a stop already.
+    pub(super) fn release(&mut self, pid: Pid, reason: &str, stopped: Option<&Stopped>) {
+        let Some(process) = self.processes.get_mut(&pid).filter(|process| !process.is_being_released) else {
+            return;
+        };
+        process.is_being_released = true;
+        self.report_gaps(Writer { pid, tid: pid }, [Gap::Released { reason: reason.to_owned() }]);
+        for tid in self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid)) {
+            // A first thread that has exited never stops again.
+            if Status::of(tid).has_ended() { self.remove_thread(tid, true) } else { ptrace::interrupt(tid) }
+        }
+    }
+
+    pub(super) fn is_being_released(&self, pid: Pid) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.is_being_released)
+    }
+
+    pub(super) fn resume(&mut self, thread: Stopped, deliver: Option<Signal>) {
+        let tid = thread.tid();
+        match self.threads.get(&tid).map(|known| known.pid).filter(|&pid| self.is_being_released(pid)) {
+            Some(pid) => {
+                thread.detach(deliver);
+                self.remove_thread(tid, false);
+                self.finish_release(pid);
+            }
+            None => thread.resume(deliver),
+        }
+    }
+
+    pub(super) fn finish_release(&mut self, pid: Pid) {
+        if self.is_being_released(pid) && self.threads_of(pid).is_empty() {
+            self.processes.remove(&pid);
+        }
+        let processes = &self.processes;
+        let ready: Vec<_> =
+            self.waiting_tracers.extract_if(.., |(_, target)| !processes.contains_key(target)).collect();
+        for (tracer, _) in ready {
+            self.resume(tracer, None);
+        }
+    }
+}

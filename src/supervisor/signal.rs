@@ -1,0 +1,80 @@
+//! A signal is about to reach a thread of the job.
+
+use std::sync::mpsc;
+
+use ldtrace_model::signal::Signal;
+
+use super::{Content, Inspection, Occasion, Supervisor};
+use crate::arch::ThreadRegisters;
+use crate::inject::Writer;
+use crate::procfs::Status;
+use crate::sys::ptrace::Stopped;
+use crate::sys::signals::SignalInfo;
+
+impl Supervisor {
+    pub(super) fn on_signal(&mut self, thread: Stopped, writer: Writer, signal: Signal) {
+        let Some((info, registers)) = thread.signal_info().zip(thread.registers()) else {
+            return self.resume(thread, Some(signal));
+        };
+        if could_be_doorbell(info) {
+            let process = self.processes.get_mut(&writer.pid);
+            if let Some(bootstrap) =
+                process.and_then(|process| process.bootstrap.take_if(|it| it.is_waiting(&registers)))
+            {
+                self.finish_bootstrap(writer.pid, bootstrap, &registers);
+                return self.resume(thread, None);
+            }
+            if self
+                .installation(writer.pid)
+                .is_some_and(|installation| installation.is_doorbell(registers.pc()))
+            {
+                return self.on_doorbell(thread, writer, registers);
+            }
+        }
+
+        if signal.is_fault() && self.inspect(&thread, writer, Occasion::Fault(info)) {
+            // Whether the thread was still in a handler when it ended tells a crash from a handled fault.
+            thread.stop_again_at_exit();
+        } else {
+            self.report(writer, Content::Signal(info));
+        }
+        hide_interruption(&thread, signal, registers);
+        self.resume(thread, Some(signal));
+    }
+
+    /// Has the collector read the stopped thread's stack, and waits for it. Returns false if it cannot be read.
+    pub(super) fn inspect(&self, thread: &Stopped, writer: Writer, occasion: Occasion) -> bool {
+        let Some(process) = self.processes.get(&writer.pid) else { return false };
+        let registers =
+            thread.registers().filter(ThreadRegisters::is_native).map(|registers| registers.for_unwinding());
+        let Some((registers, memory)) = registers.zip(process.memory.clone()) else { return false };
+        let mut unpatched_registers = registers;
+        if let Some(installation) = &process.installation {
+            installation.hide_stubs(&mut unpatched_registers);
+        }
+        let (_until_dropped, done) = mpsc::channel();
+        let inspection = Inspection { occasion, registers, unpatched_registers, memory, _until_dropped };
+        self.report(writer, Content::Inspect(Box::new(inspection)));
+        _ = done.recv();
+        true
+    }
+}
+
+fn could_be_doorbell(info: SignalInfo) -> bool {
+    info.code == libc::SI_TKILL && [libc::SIGURG, libc::SIGWINCH].contains(&info.signal.0)
+}
+
+/// The kernel discards an ignored signal, except for a traced thread, which it wakes for the tracer's
+/// sake. Calls such as `epoll_wait` would then fail with an EINTR that the job never sees untraced.
+fn hide_interruption(thread: &Stopped, signal: Signal, mut registers: ThreadRegisters) {
+    // After a stop and a SIGCONT such calls fail untraced too.
+    if !registers.has_interrupted_syscall() || signal.0 == libc::SIGCONT {
+        return;
+    }
+    let status = Status::of(thread.tid());
+    let has_handler = status.signals("SigCgt").contains(signal);
+    if status.signals("SigIgn").contains(signal) || (signal.is_ignored_by_default() && !has_handler) {
+        registers.restart_syscall();
+        thread.set_registers(&registers);
+    }
+}

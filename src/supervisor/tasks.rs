@@ -1,0 +1,127 @@
+//! The job's threads and processes as they come and go.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use ldtrace_model::event::Ending;
+use ldtrace_model::{Pid, Tid};
+
+use super::{Content, Supervisor};
+use crate::inject::{Bootstrap, Installation, Probing, Writer};
+use crate::memory::LiveMemory;
+use crate::procfs::{self, Status};
+use crate::sys::signals;
+
+/// A parent reports a child within microseconds, unless it was killed first.
+const ORPHAN_AGE: Duration = Duration::from_millis(500);
+
+pub struct Thread {
+    pub pid: Pid,
+    /// The id that it has in its own pid namespace.
+    pub own_tid: Tid,
+    pub is_group_stopped: bool,
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub memory: Option<Arc<LiveMemory>>,
+    pub bootstrap: Option<Bootstrap>,
+    pub installation: Option<Installation>,
+    /// Waits for the recorder to map room for its stubs.
+    pub unplaced: Option<Probing>,
+    pub is_being_released: bool,
+}
+
+fn own_tid(tid: Tid) -> Tid {
+    static OUR_NAMESPACE: LazyLock<PathBuf> = LazyLock::new(|| procfs::link(std::process::id(), "ns/pid"));
+    if procfs::link(tid, "ns/pid") == *OUR_NAMESPACE {
+        tid
+    } else {
+        Status::of(tid).number("NSpid").unwrap_or(tid)
+    }
+}
+
+impl Supervisor {
+    pub(super) fn add_process(&mut self, pid: Pid, parent: Option<Pid>) {
+        let installation = parent.and_then(|parent| self.processes.get(&parent)?.installation.clone());
+        let memory = LiveMemory::open(pid).ok().map(Arc::new);
+        self.processes.insert(pid, Process { memory, installation, ..Process::default() });
+        self.add_thread(Writer { pid, tid: pid });
+    }
+
+    pub(super) fn add_thread(&mut self, writer: Writer) {
+        let own_tid = own_tid(writer.tid);
+        self.threads.insert(writer.tid, Thread { pid: writer.pid, own_tid, is_group_stopped: false });
+        if let Some(installation) = self.installation(writer.pid) {
+            installation.ring.borrow_mut().add_writer(own_tid, writer);
+        }
+    }
+
+    /// Drain its ring first, or its last records are lost.
+    pub(super) fn remove_thread(&mut self, tid: Tid, has_ended: bool) {
+        let Some(thread) = self.threads.remove(&tid) else { return };
+        if let Some(installation) = self.installation(thread.pid) {
+            installation.ring.borrow_mut().remove_writer(thread.own_tid, has_ended);
+        }
+    }
+
+    pub(super) fn installation(&self, pid: Pid) -> Option<&Installation> {
+        self.processes.get(&pid)?.installation.as_ref()
+    }
+
+    pub(super) fn threads_of(&self, pid: Pid) -> Vec<Tid> {
+        self.threads.iter().filter(|(_, thread)| thread.pid == pid).map(|(&tid, _)| tid).collect()
+    }
+
+    pub(super) fn on_clone(&mut self, parent: Writer, child: Tid) {
+        if self.threads.contains_key(&child) {
+            return;
+        }
+        if signals::is_thread_of(parent.pid, child) {
+            self.report(parent, Content::ThreadStart { thread: child });
+            self.add_thread(Writer { pid: parent.pid, tid: child });
+        } else {
+            self.report(parent, Content::Fork { child });
+            self.add_process(child, Some(parent.pid));
+        }
+        if let Some((thread, stop, _)) = self.unannounced.remove(&child) {
+            self.on_stop(thread, stop);
+        }
+    }
+
+    pub(super) fn adopt_orphans(&mut self) {
+        let orphans = self.unannounced.iter().filter(|(_, (.., since))| since.elapsed() > ORPHAN_AGE);
+        for tid in orphans.map(|(&tid, _)| tid).collect::<Vec<_>>() {
+            let status = Status::of(tid);
+            let owner = status.number("Tgid").filter(|&pid| pid != tid).or(status.number("PPid"));
+            match owner.filter(|pid| self.processes.contains_key(pid)) {
+                Some(pid) => self.on_clone(Writer { pid, tid: pid }, tid),
+                None => {
+                    self.unannounced.remove(&tid).into_iter().for_each(|(thread, ..)| thread.detach(None))
+                }
+            }
+        }
+    }
+
+    /// The kernel reports a process's first thread last, with the process's status.
+    pub(super) fn on_ended(&mut self, tid: Tid, ending: Ending) {
+        self.unannounced.remove(&tid);
+        if tid == self.root {
+            self.root_ending = Some(ending);
+        }
+        let Some(pid) = self.threads.get(&tid).map(|thread| thread.pid).or((tid == self.root).then_some(tid))
+        else {
+            return;
+        };
+        self.report(
+            Writer { pid, tid },
+            if tid == pid { Content::Exit(ending) } else { Content::ThreadExit },
+        );
+        self.remove_thread(tid, true);
+        if tid == pid {
+            self.processes.remove(&pid);
+        }
+        self.finish_release(pid);
+    }
+}

@@ -1,0 +1,59 @@
+//! Symbol names as their programmers wrote them, without parameter lists.
+
+use cpp_demangle::DemangleOptions;
+
+pub fn demangle(symbol: &str) -> String {
+    // A symbol table may give a version after the name.
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    rust(symbol)
+        .or_else(|| cpp(without_clone_suffix(symbol)))
+        .or_else(|| fortran(without_clone_suffix(symbol)))
+        .unwrap_or_else(|| without_clone_suffix(symbol).to_owned())
+}
+
+/// Compilers name the pieces and specialised copies of `f` `f.cold`, `f.part.0` and so on.
+fn without_clone_suffix(symbol: &str) -> &str {
+    let suffixes = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
+    &symbol[..suffixes.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len())]
+}
+
+fn rust(symbol: &str) -> Option<String> {
+    rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"))
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
+    let options = DemangleOptions::new().no_params().no_return_type();
+    cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()
+}
+
+/// Module procedures, as gfortran, Intel's compilers and Flang name them.
+fn fortran(symbol: &str) -> Option<String> {
+    let gnu = || symbol.strip_prefix("__")?.split_once("_MOD_");
+    let intel = || symbol.strip_suffix('_')?.split_once("_mp_");
+    let flang = || symbol.strip_prefix("_QM")?.split_once('P');
+    gnu().or_else(intel).or_else(flang).map(|(module, procedure)| format!("{module}::{procedure}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_language_gets_its_own_names_back() {
+        for (symbol, name) in [
+            ("_ZN4halo8TopologyD2Ev", "halo::Topology::~Topology"),
+            ("_ZN4halo4swapEPi.cold", "halo::swap"),
+            ("_ZN4core9panicking5panic17h0123456789abcdefE", "core::panicking::panic"),
+            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("__mesh_MOD_refine", "mesh::refine"),
+            ("mesh_mp_refine_", "mesh::refine"),
+            ("_QMmeshPrefine", "mesh::refine"),
+            ("flux_fini.part.0", "flux_fini"),
+            ("dlopen@@GLIBC_2.34", "dlopen"),
+            ("i", "i"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Gives addresses their names, files and lines. Nothing is read until a name is asked for.
+
+mod debug_files;
+mod demangle;
+mod dwarf;
+mod table;
+
+pub use demangle::demangle;
+
+use std::cell::{OnceCell, RefCell};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ldtrace_model::tables::{FileIdentity, Library};
+use rustc_hash::FxHashMap;
+use typed_arena::Arena;
+
+use self::dwarf::Lines;
+use self::table::SymbolTable;
+use crate::elf::{ElfFile, FileStore, FrameTables};
+
+/// One function at an address. Where code was inlined, several share the address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: String,
+    /// Its address in the file.
+    pub start: u64,
+}
+
+/// How rules and listings learn names, without doing any I/O themselves.
+pub trait Names {
+    /// The function or variable around an address in the library's file.
+    fn symbol(&self, library: &Library, address: u64) -> Option<Symbol>;
+    /// From DWARF, innermost first. Empty without it.
+    fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame>;
+    /// Whether the code has unwind tables, as all but start-up code in assembly does.
+    fn is_compiled(&self, library: &Library, address: u64) -> bool;
+}
+
+/// Owns what a [`Symbolizer`] borrows.
+#[derive(Default)]
+pub struct Storage {
+    files: Arena<Arc<ElfFile>>,
+    decompressed: Arena<Vec<u8>>,
+}
+
+pub struct Symbolizer<'a> {
+    storage: &'a Storage,
+    store: FileStore,
+    debug_roots: Vec<PathBuf>,
+    by_identity: RefCell<FxHashMap<FileIdentity, Option<Rc<FileSymbols<'a>>>>>,
+}
+
+struct FileSymbols<'a> {
+    file: &'a ElfFile,
+    debug_file: OnceCell<Option<&'a ElfFile>>,
+    table: OnceCell<SymbolTable<'a>>,
+    lines: OnceCell<Option<Lines<'a>>>,
+}
+
+impl<'a> Symbolizer<'a> {
+    /// `debug_roots` are searched for separate debug files before the system's directory.
+    pub fn new(storage: &'a Storage, debug_roots: &[PathBuf]) -> Self {
+        let debug_roots = [debug_roots, &["/usr/lib/debug".into()]].concat();
+        let symbolizer =
+            Self { storage, store: FileStore::default(), debug_roots, by_identity: RefCell::default() };
+        symbolizer.use_files(FileStore::vdso());
+        symbolizer
+    }
+
+    /// Files that are open already, and need not still be at their paths.
+    pub fn use_files(&self, files: impl IntoIterator<Item = Arc<ElfFile>>) {
+        for file in files {
+            self.by_identity.borrow_mut().entry(file.identity).or_insert_with(|| Some(self.adopt(file)));
+        }
+    }
+
+    fn keep(&self, file: Arc<ElfFile>) -> &'a ElfFile {
+        self.storage.files.alloc(file)
+    }
+
+    fn adopt(&self, file: Arc<ElfFile>) -> Rc<FileSymbols<'a>> {
+        Rc::new(FileSymbols {
+            file: self.keep(file),
+            debug_file: OnceCell::new(),
+            table: OnceCell::new(),
+            lines: OnceCell::new(),
+        })
+    }
+
+    /// A file that differs from the one that was traced is never used.
+    fn symbols_of(&self, library: &Library) -> Option<Rc<FileSymbols<'a>>> {
+        let (identity, path) = (library.identity?, library.path.as_path());
+        let open = || {
+            self.store.open(path, path).filter(|file| file.identity == identity).map(|file| self.adopt(file))
+        };
+        self.by_identity.borrow_mut().entry(identity).or_insert_with(open).clone()
+    }
+
+    fn debug_file(&self, symbols: &FileSymbols<'a>) -> Option<&'a ElfFile> {
+        let find = || {
+            debug_files::separate(symbols.file, &self.debug_roots, &self.store).map(|file| self.keep(file))
+        };
+        *symbols.debug_file.get_or_init(find)
+    }
+}
+
+impl Names for Symbolizer<'_> {
+    fn symbol(&self, library: &Library, address: u64) -> Option<Symbol> {
+        let symbols = self.symbols_of(library)?;
+        let table = symbols.table.get_or_init(|| {
+            let embedded =
+                || debug_files::mini_debug_info(symbols.file).map(|file| self.keep(Arc::new(file)));
+            SymbolTable::new(
+                [Some(symbols.file), self.debug_file(&symbols).or_else(embedded)].into_iter().flatten(),
+            )
+        });
+        table.at(address, symbols.file)
+    }
+
+    fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame> {
+        let Some(symbols) = self.symbols_of(library) else { return Vec::new() };
+        let lines = symbols.lines.get_or_init(|| {
+            let file = self.debug_file(&symbols).unwrap_or(symbols.file);
+            let shared =
+                debug_files::supplementary(file, &self.debug_roots, &self.store).map(|file| self.keep(file));
+            Lines::load(file, shared, &self.storage.decompressed)
+        });
+        lines.as_ref().map(|lines| lines.at(address)).unwrap_or_default()
+    }
+
+    fn is_compiled(&self, library: &Library, address: u64) -> bool {
+        self.symbols_of(library)
+            .and_then(|symbols| FrameTables::of(symbols.file)?.function_at(address))
+            .is_some()
+    }
+}

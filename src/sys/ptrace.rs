@@ -1,0 +1,127 @@
+//! Waiting for, inspecting and resuming traced threads.
+//!
+//! A thread can be killed at any moment, so a request that finds it gone is no error: its exit is
+//! reported by a later wait. Waiting and resuming bypass `nix`, which cannot name real-time signals.
+
+use ldtrace_model::Tid;
+use ldtrace_model::event::Ending;
+use ldtrace_model::signal::Signal;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+
+use super::signals::SignalInfo;
+use crate::arch::ThreadRegisters;
+
+/// Without `PTRACE_O_EXITKILL`: if ldtrace dies, the job lives.
+const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACECLONE)
+    .union(Options::PTRACE_O_TRACEEXEC);
+
+pub fn seize(tid: Tid) -> nix::Result<()> {
+    ptrace::seize(Pid::from_raw(tid as i32), OPTIONS)
+}
+
+/// The thread will report a [`Stop::Trap`], or some other stop that comes first.
+pub fn interrupt(tid: Tid) {
+    _ = ptrace::interrupt(Pid::from_raw(tid as i32));
+}
+
+pub enum Change {
+    Ended(Tid, Ending),
+    Stopped(Stopped, Stop),
+}
+
+/// The kinds of stop, in the terms of ptrace(2).
+#[derive(Clone, Copy, Debug)]
+pub enum Stop {
+    SignalDelivery(Signal),
+    Group(Signal),
+    /// A new thread's first stop, an interrupt, or the end of a group-stop.
+    Trap,
+    Clone {
+        child: Tid,
+    },
+    Exec {
+        former_tid: Tid,
+    },
+    Exit,
+}
+
+/// Does not block.
+pub fn next_change() -> Option<Change> {
+    let mut status = 0;
+    // SAFETY: only writes `status`.
+    let tid = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG) };
+    let tid = Tid::try_from(tid).ok().filter(|&tid| tid != 0)?;
+    if libc::WIFEXITED(status) {
+        return Some(Change::Ended(tid, Ending::Status(libc::WEXITSTATUS(status) as u8)));
+    }
+    if libc::WIFSIGNALED(status) {
+        return Some(Change::Ended(tid, Ending::Signal(Signal(libc::WTERMSIG(status)))));
+    }
+    let thread = Stopped(tid);
+    let signal = Signal(libc::WSTOPSIG(status));
+    let message = || ptrace::getevent(thread.id()).ok().and_then(|tid| Tid::try_from(tid).ok());
+    let stop = match status >> 16 {
+        0 => Stop::SignalDelivery(signal),
+        libc::PTRACE_EVENT_STOP if signal.stops_by_default() => Stop::Group(signal),
+        libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
+            message().map_or(Stop::Trap, |child| Stop::Clone { child })
+        }
+        libc::PTRACE_EVENT_EXEC => Stop::Exec { former_tid: message().unwrap_or(tid) },
+        libc::PTRACE_EVENT_EXIT => Stop::Exit,
+        _ => Stop::Trap,
+    };
+    Some(Change::Stopped(thread, stop))
+}
+
+/// A thread in a ptrace stop. Letting it go consumes this.
+#[must_use = "the thread stays stopped"]
+pub struct Stopped(Tid);
+
+impl Stopped {
+    pub fn tid(&self) -> Tid {
+        self.0
+    }
+
+    fn id(&self) -> Pid {
+        Pid::from_raw(self.0 as i32)
+    }
+
+    pub fn registers(&self) -> Option<ThreadRegisters> {
+        ptrace::getregs(self.id()).ok().map(ThreadRegisters)
+    }
+
+    pub fn set_registers(&self, registers: &ThreadRegisters) {
+        _ = ptrace::setregs(self.id(), registers.0);
+    }
+
+    pub fn signal_info(&self) -> Option<SignalInfo> {
+        ptrace::getsiginfo(self.id()).ok().map(SignalInfo::from)
+    }
+
+    /// Asks for a [`Stop::Exit`], which other threads are spared.
+    pub fn stop_again_at_exit(&self) {
+        _ = ptrace::setoptions(self.id(), OPTIONS | Options::PTRACE_O_TRACEEXIT);
+    }
+
+    pub fn resume(self, deliver: Option<Signal>) {
+        self.restart(libc::PTRACE_CONT, deliver);
+    }
+
+    /// Leaves it in its group-stop, as it would be untraced, until a SIGCONT.
+    pub fn listen(self) {
+        self.restart(libc::PTRACE_LISTEN, None);
+    }
+
+    pub fn detach(self, deliver: Option<Signal>) {
+        self.restart(libc::PTRACE_DETACH, deliver);
+    }
+
+    fn restart(self, request: libc::c_uint, deliver: Option<Signal>) {
+        let signal = deliver.map_or(0, |signal| signal.0 as usize);
+        // SAFETY: these requests take a signal number and touch no memory.
+        unsafe { libc::ptrace(request, self.0, 0usize, signal) };
+    }
+}

@@ -1,0 +1,226 @@
+//! Walks a thread's stack by the call frame information of its libraries.
+
+use std::rc::Rc;
+
+use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindContext, UnwindExpression, Value};
+use ldtrace_model::Address;
+use ldtrace_model::event::Position;
+use ldtrace_model::tables::{Frame, FrameKind, Location, Omission, Stack};
+use rustc_hash::FxHashMap;
+
+use crate::arch::{self, Registers};
+use crate::elf::{ElfFile, FrameRule, FrameTables};
+use crate::memory::Memory;
+
+/// Of a runaway recursion, the innermost frames show the cycle and the outermost how it began.
+const INNER_FRAMES: usize = 192;
+const OUTER_FRAMES: usize = 64;
+/// More than fit in a 64 MB stack of the smallest frames.
+const MAX_STEPS: usize = 1 << 22;
+const MAX_EXPRESSION_STEPS: u32 = 100;
+
+/// What is known of the code at an address.
+pub struct Code<'a> {
+    pub location: Location,
+    pub file: Option<&'a ElfFile>,
+    /// The recorder's frames are not the job's, and are left out.
+    pub is_recorder: bool,
+}
+
+pub trait CodeMap {
+    fn code_at(&self, address: u64) -> Code<'_>;
+}
+
+pub struct Unwound {
+    pub stack: Stack,
+    /// The innermost frame's, then each that a signal interrupted.
+    pub positions: Vec<Position>,
+}
+
+#[derive(Default)]
+pub struct Unwinder {
+    /// By the file's hash and the address in it. Start-up passes the same few hundred frames over and over.
+    rules: FxHashMap<(u64, u64), Option<Rc<FrameRule>>>,
+    context: UnwindContext<usize>,
+}
+
+enum Step {
+    Caller(Registers, FrameKind),
+    Outermost,
+    Lost,
+}
+
+impl Unwinder {
+    pub fn unwind(&mut self, mut registers: Registers, memory: &dyn Memory, map: &impl CodeMap) -> Unwound {
+        let mut stack = Stack::default();
+        let mut positions = Vec::new();
+        let mut kind = FrameKind::Innermost;
+        for _ in 0..MAX_STEPS {
+            let (Some(pc), Some(sp)) = (registers.get(arch::PC), registers.get(arch::SP)) else { break };
+            let code = map.code_at(pc);
+            let frame = Frame { location: code.location, kind };
+            if !code.is_recorder {
+                if matches!(kind, FrameKind::Innermost | FrameKind::Interrupted)
+                    && positions.len() < INNER_FRAMES
+                {
+                    positions.push(Position { pc: Address(pc), sp: Address(sp) });
+                }
+                push_bounded(&mut stack, frame);
+            }
+            match self.step(&code, frame, &registers, memory, map) {
+                // Only a signal frame may lead to another stack; anything else that fails to climb is a loop.
+                Step::Caller(caller, next)
+                    if next == FrameKind::Interrupted || caller.get(arch::SP) > Some(sp) =>
+                {
+                    registers = caller;
+                    // The probed code takes the place, and so the kind, of the recorder's innermost frame.
+                    kind = if code.is_recorder && stack.frames.is_empty() && next == FrameKind::Interrupted {
+                        FrameKind::Innermost
+                    } else {
+                        next
+                    };
+                }
+                step => {
+                    stack.complete = matches!(step, Step::Outermost);
+                    break;
+                }
+            }
+        }
+        omit_middle(&mut stack);
+        Unwound { stack, positions }
+    }
+
+    fn step(
+        &mut self,
+        code: &Code,
+        frame: Frame,
+        registers: &Registers,
+        memory: &dyn Memory,
+        map: &impl CodeMap,
+    ) -> Step {
+        if let Some(file) = code.file
+            && let Some(rule) = self.rule(file, frame.lookup_offset())
+        {
+            return Evaluation { file, rule: &rule, registers, memory }.caller().unwrap_or(Step::Lost);
+        }
+        let returns_to_code = |caller: &Registers| {
+            let code = caller.get(arch::PC).map(|pc| map.code_at(pc));
+            code.is_some_and(|code| {
+                code.file.is_some_and(|file| arch::follows_call(file, code.location.offset))
+            })
+        };
+        // A call through a bad pointer has done nothing yet but leave its return address.
+        let was_running = matches!(frame.kind, FrameKind::Innermost | FrameKind::Interrupted);
+        if was_running && let Some(caller) = arch::caller_at_entry(registers, memory).filter(returns_to_code)
+        {
+            return Step::Caller(caller, FrameKind::Caller);
+        }
+        if code.file.is_some_and(|file| arch::is_entry_code(file, code.location.offset)) {
+            return Step::Outermost;
+        }
+        arch::caller_by_frame_pointer(registers, memory)
+            .map_or(Step::Lost, |caller| Step::Caller(caller, FrameKind::Guessed))
+    }
+
+    fn rule(&mut self, file: &ElfFile, address: u64) -> Option<Rc<FrameRule>> {
+        let look_up = || FrameTables::of(file)?.rule_at(address, &mut self.context).map(Rc::new);
+        self.rules.entry((file.identity.hash, address)).or_insert_with(look_up).clone()
+    }
+}
+
+fn push_bounded(stack: &mut Stack, frame: Frame) {
+    if stack.frames.len() == INNER_FRAMES + 2 * OUTER_FRAMES {
+        omit_middle(stack);
+    }
+    stack.frames.push(frame);
+}
+
+fn omit_middle(stack: &mut Stack) {
+    let excess = stack.frames.len().saturating_sub(INNER_FRAMES + OUTER_FRAMES);
+    if excess > 0 {
+        stack.frames.drain(INNER_FRAMES..INNER_FRAMES + excess);
+        stack.omitted.get_or_insert(Omission { before_frame: INNER_FRAMES as u32, count: 0 }).count +=
+            excess as u32;
+    }
+}
+
+/// One rule, applied to one frame.
+struct Evaluation<'a> {
+    file: &'a ElfFile,
+    rule: &'a FrameRule,
+    registers: &'a Registers,
+    memory: &'a dyn Memory,
+}
+
+impl Evaluation<'_> {
+    fn caller(&self) -> Option<Step> {
+        let cfa = match &self.rule.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                self.registers.get(register.0)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(expression) => self.expression(expression, None)?,
+        };
+        let mut caller = self.registers.preserved();
+        caller.set(arch::SP, Some(cfa));
+        let mut return_address_is_defined = false;
+        for (register, rule) in &self.rule.registers {
+            caller.set(register.0, self.recover(register.0, rule, cfa));
+            return_address_is_defined |=
+                *register == self.rule.return_address && *rule != RegisterRule::Undefined;
+        }
+        if !return_address_is_defined {
+            return Some(Step::Outermost);
+        }
+        let pc = caller.get(self.rule.return_address.0)?;
+        caller.set(arch::PC, Some(pc));
+        Some(match (self.rule.is_signal_frame, pc) {
+            (true, _) => Step::Caller(caller, FrameKind::Interrupted),
+            (false, 0) => Step::Outermost,
+            (false, _) => Step::Caller(caller, FrameKind::Caller),
+        })
+    }
+
+    fn recover(&self, register: u16, rule: &RegisterRule<usize>, cfa: u64) -> Option<u64> {
+        match rule {
+            RegisterRule::SameValue => self.registers.get(register),
+            // In an epilogue the slot is already popped, so a copy of the stack lacks it and the register has it.
+            RegisterRule::Offset(offset)
+                if Some(cfa.wrapping_add_signed(*offset)) < self.registers.get(arch::SP) =>
+            {
+                self.registers.get(register)
+            }
+            RegisterRule::Offset(offset) => self.memory.word(cfa.wrapping_add_signed(*offset)),
+            RegisterRule::ValOffset(offset) => Some(cfa.wrapping_add_signed(*offset)),
+            RegisterRule::Register(other) => self.registers.get(other.0),
+            RegisterRule::Expression(expression) => self.memory.word(self.expression(expression, Some(cfa))?),
+            RegisterRule::ValExpression(expression) => self.expression(expression, Some(cfa)),
+            _ => None,
+        }
+    }
+
+    fn expression(&self, expression: &UnwindExpression<usize>, cfa: Option<u64>) -> Option<u64> {
+        let tables = FrameTables::of(self.file)?;
+        let mut evaluation = expression.get(&tables.section).ok()?.evaluation(self.rule.encoding);
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
+        let mut state = evaluation.evaluate().ok()?;
+        loop {
+            state = match state {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    evaluation.resume_with_memory(Value::Generic(self.memory.word(address)?)).ok()?
+                }
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(self.registers.get(register.0)?)).ok()?
+                }
+                _ => return None,
+            };
+        }
+        match evaluation.as_result().first()?.location {
+            gimli::Location::Address { address } => Some(address),
+            _ => None,
+        }
+    }
+}

@@ -71,6 +71,13 @@ pub fn sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource, code: &
     sites
 }
 
+/// glibc turns shadow stacks on only if a tunable says so.
+pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
+    let mut tunables =
+        environment.split(|&byte| byte == 0).filter(|entry| entry.starts_with(b"GLIBC_TUNABLES="));
+    tunables.any(|entry| memchr::memmem::find(&entry.to_ascii_lowercase(), b"shstk").is_some())
+}
+
 pub const LINK_MAP_HOOK: &str = "_dl_debug_state";
 
 fn loader_sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource) -> Vec<Site> {

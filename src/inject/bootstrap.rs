@@ -23,6 +23,7 @@ pub struct StartingProgram<'a> {
     pub registers: ThreadRegisters,
     pub memory: &'a LiveMemory,
     pub auxv: &'a Auxv,
+    pub environment: &'a [u8],
     /// What runs first: the loader, or a static program.
     pub first_file: Arc<ElfFile>,
 }
@@ -34,6 +35,7 @@ pub struct Bootstrap {
     loader_bias: u64,
     plan: Rc<Plan>,
     config: Config,
+    may_have_shadow_stack: bool,
 }
 
 fn not_installed(reason: impl ToString) -> Gap {
@@ -77,8 +79,9 @@ impl StartingProgram<'_> {
         let place = self.write_in_spare_bytes(&image.bootstrap).map_err(not_installed)?;
         self.registers.enter_bootstrap(place, image.size, image.stubs.end, RING_BYTES as u64);
         self.thread.set_registers(&self.registers);
+        let may_have_shadow_stack = crate::glibc::asks_for_shadow_stack(self.environment);
         let rung_at = place + image.bootstrap_rung - image.bootstrap.start;
-        Ok(Bootstrap { rung_at, loader: self.first_file, loader_bias, plan, config })
+        Ok(Bootstrap { rung_at, loader: self.first_file, loader_bias, plan, config, may_have_shadow_stack })
     }
 
     /// The kernel withholds a program's privileges from a traced exec, so a process that is about to be
@@ -137,6 +140,7 @@ impl Bootstrap {
             io::Result::Ok(Installation::new(got.image, ring))
         };
         let mut installation = install().map_err(not_installed)?;
+        installation.may_have_shadow_stack = self.may_have_shadow_stack;
         let probing = super::Probing { file: self.loader, plan: self.plan, bias: self.loader_bias };
         let gaps = installation
             .place_probes(&probing, memory)

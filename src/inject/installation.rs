@@ -28,6 +28,7 @@ pub struct Probing {
 pub struct Installation {
     pub base: u64,
     pub ring: Rc<RefCell<Ring>>,
+    pub may_have_shadow_stack: bool,
     free_stub_space: Vec<Range<u64>>,
     /// With the place of each one's stubs, which serve again if the file returns to the same address.
     placed: Vec<(Probing, u64)>,
@@ -62,7 +63,13 @@ impl Installation {
     pub(super) fn new(base: u64, ring: Ring) -> Self {
         let stubs = &RecorderImage::get().stubs;
         let own_space = base + stubs.start..base + stubs.end;
-        Self { base, ring: Rc::new(RefCell::new(ring)), free_stub_space: vec![own_space], placed: Vec::new() }
+        Self {
+            base,
+            ring: Rc::new(RefCell::new(ring)),
+            may_have_shadow_stack: false,
+            free_stub_space: vec![own_space],
+            placed: Vec::new(),
+        }
     }
 
     pub fn is_doorbell(&self, pc: u64) -> bool {
@@ -89,6 +96,9 @@ impl Installation {
         let mut gaps: Vec<_> = plan.unprobed.iter().map(|what| probing.gap(what)).collect();
         if plan.stubs.patches.is_empty() {
             return Some(gaps);
+        }
+        if plan.stubs.imitates_a_call && self.may_have_shadow_stack {
+            return Some(vec![probing.gap("any function, under a shadow stack")]);
         }
         let is_unchanged = plan.stubs.patches.iter().all(|patch| {
             let mut found = vec![0; patch.original.len()];

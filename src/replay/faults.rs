@@ -39,6 +39,8 @@ pub struct Fault {
 #[derive(Default)]
 pub struct Signals {
     handlers: Rc<BTreeMap<Signal, Handler>>,
+    /// The handler that each signal had before, which a crash reporter puts back as it hands over.
+    displaced: BTreeMap<Signal, Handler>,
     /// Each thread's latest. It evidently survived the earlier ones.
     faults: BTreeMap<Tid, Fault>,
     /// The latest of each signal that another process sent.
@@ -90,7 +92,11 @@ impl Signals {
     pub(super) fn set_action(&mut self, signal: Signal, action: Action, installed: Moment) {
         match action {
             Action::Handler(function) => {
-                _ = Rc::make_mut(&mut self.handlers).insert(signal, Handler { function, installed })
+                let restored = self.displaced.remove(&signal).filter(|handler| handler.function == function);
+                let handler = restored.unwrap_or(Handler { function, installed });
+                self.displaced.extend(
+                    Rc::make_mut(&mut self.handlers).insert(signal, handler).map(|old| (signal, old)),
+                );
             }
             _ if self.handlers.contains_key(&signal) => _ = Rc::make_mut(&mut self.handlers).remove(&signal),
             _ => {}

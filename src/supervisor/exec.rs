@@ -37,10 +37,11 @@ impl Supervisor {
             .map(|memory| memory.text(auxv.get(libc::AT_EXECFN)));
         let command_line = procfs::read(pid, "cmdline");
         let first_argument = command_line.split(|&byte| byte == 0).next().unwrap_or_default().into();
+        let environment = procfs::read(pid, "environ");
         let facts = ExecFacts {
             path: called_as.unwrap_or(first_argument),
             command_line,
-            environment: procfs::read(pid, "environ"),
+            environment: environment.clone(),
             directory: procfs::link(pid, "cwd"),
             vdso: auxv.get(libc::AT_SYSINFO_EHDR),
         };
@@ -60,9 +61,14 @@ impl Supervisor {
             (_, None) => {
                 Err(Gap::RecorderNotInstalled { reason: "its file or its memory cannot be read".into() })
             }
-            (Some(registers), Some((memory, first_file))) => {
-                self.start(StartingProgram { thread: &thread, registers, memory, auxv: &auxv, first_file })
-            }
+            (Some(registers), Some((memory, first_file))) => self.start(StartingProgram {
+                thread: &thread,
+                registers,
+                memory,
+                auxv: &auxv,
+                environment: &environment,
+                first_file,
+            }),
         };
         self.report_gaps(writer, outcome.err());
         self.resume(thread, None);

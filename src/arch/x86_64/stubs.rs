@@ -16,6 +16,9 @@ use super::windows::{JUMP_BYTES, Windows, falls_through};
 pub const JUMP_REACH: u64 = (1 << 31) - (1 << 20);
 
 const JMP: u8 = 0xe9;
+const PUSH_RAX: u8 = 0x50;
+/// `lea displacement(%rip), %rax`.
+const LEA_TO_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
 const INT3: u8 = 0xcc;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
@@ -52,6 +55,8 @@ pub struct Stubs {
     origins: BTreeMap<usize, (u64, u64)>,
     /// In the order to write them, so that ldtrace may die after any one.
     pub patches: Vec<Patch>,
+    /// A shadow stack would refuse the return from it.
+    pub imitates_a_call: bool,
 }
 
 impl Stubs {
@@ -62,6 +67,7 @@ impl Stubs {
             moved: BTreeMap::new(),
             origins: BTreeMap::new(),
             patches: Vec::new(),
+            imitates_a_call: false,
         };
         for (&start, &end) in &windows.ranges {
             stubs.add_window(windows, start..end);
@@ -92,6 +98,9 @@ impl Stubs {
             if let Some(&probe) = windows.probes.get(&address) {
                 self.add_probe(address, probe);
             }
+            if instruction.is_call_near() {
+                return self.add_call(instruction);
+            }
             self.add_moved(instruction, source.bytes_at(address));
             if !falls_through(instruction) {
                 return;
@@ -100,10 +109,22 @@ impl Stubs {
         if let Some(&probe) =
             windows.probes.get(&window.end).filter(|_| windows.window_of(window.end).is_none())
         {
+            self.moved.insert(window.end, self.code.len());
             self.add_probe(window.end, probe);
         }
         self.stand_for(window.end, 0);
-        self.add_with_displacement(&[JMP], Target::Jump(window.end));
+        self.add_with_displacement(&[JMP], Target::Library(window.end));
+    }
+
+    /// Pushes the return address that the call has in the library.
+    fn add_call(&mut self, call: &Instruction) {
+        self.imitates_a_call = true;
+        self.stand_for(call.ip(), 0);
+        self.code.push(PUSH_RAX);
+        self.stand_for(call.ip(), 8);
+        self.add_with_displacement(&LEA_TO_RAX, Target::Library(call.next_ip()));
+        self.code.extend([0x48, 0x87, 0x04, 0x24]); // xchg %rax, (%rsp)
+        self.add_with_displacement(&[JMP], Target::Library(call.near_branch_target()));
     }
 
     /// Leaves the flags alone, so it uses `lea`.
@@ -112,9 +133,9 @@ impl Stubs {
         self.stand_for(address, 0);
         self.add_stack_adjustment(-RED_ZONE);
         self.stand_for(address, red_zone);
-        self.code.push(0x50); // push %rax
+        self.code.push(PUSH_RAX);
         self.stand_for(address, red_zone + 8);
-        self.add_with_displacement(&[0x48, 0x8d, 0x05], Target::Library(address)); // lea address(%rip), %rax
+        self.add_with_displacement(&LEA_TO_RAX, Target::Library(address));
         self.code.push(0x68); // push $word
         self.code.extend(probe.to_word().to_le_bytes());
         self.stand_for(address, red_zone + 16);

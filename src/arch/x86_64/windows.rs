@@ -1,8 +1,8 @@
 //! Chooses the instructions that make way for a jump to each probe.
 //!
 //! A window is a run of whole instructions, at least as long as the jump, that moves into a stub. Nothing
-//! may enter it past its first byte, except by a jump that has itself moved into a stub. A call never
-//! moves, so every return address stays what it would have been.
+//! may enter it past its first byte, except by a jump that has itself moved into a stub. A call moves
+//! only as a window's last instruction, and every return address stays what it would have been.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,6 +22,14 @@ pub struct Windows<'a> {
     pub(super) ranges: BTreeMap<u64, u64>,
     /// Each runs just before the instruction at its address.
     pub(super) probes: BTreeMap<u64, Probe>,
+}
+
+/// What may be moved beside the probed instructions. Each includes the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Liberty {
+    Nothing,
+    JumpsIn,
+    ClosingCall,
 }
 
 pub(super) fn falls_through(instruction: &Instruction) -> bool {
@@ -51,7 +59,8 @@ impl<'a> Windows<'a> {
         match self.probes.get(&address) {
             Some(placed) => *placed == probe,
             None => {
-                (self.cover(address, false) || self.cover(address, true))
+                let mut liberties = [Liberty::Nothing, Liberty::JumpsIn, Liberty::ClosingCall].into_iter();
+                liberties.any(|liberty| self.cover(address, liberty))
                     && self.probes.insert(address, probe).is_none()
             }
         }
@@ -62,20 +71,25 @@ impl<'a> Windows<'a> {
         (address < end).then_some(start..end)
     }
 
-    fn cover(&mut self, address: u64, may_move_jumps: bool) -> bool {
+    fn cover(&mut self, address: u64, liberty: Liberty) -> bool {
         if self.window_of(address).is_some() {
             return true;
         }
         for window in self.candidates(address) {
-            let Some(jumps_in) = self.jumps_into(&window) else { continue };
-            if !may_move_jumps && !jumps_in.is_empty() {
+            let Some(jumps_in) = self.jumps_into(&window, address) else { continue };
+            let last = self.code.instructions.range(window.clone()).next_back();
+            let ends_in_call = last.is_some_and(|(_, last)| last.is_call_near());
+            if (liberty < Liberty::JumpsIn && !jumps_in.is_empty())
+                || (ends_in_call && (liberty < Liberty::ClosingCall || address == window.end))
+            {
                 continue;
             }
             let before = self.ranges.clone();
             self.ranges.retain(|start, _| !window.contains(start));
             self.ranges.insert(window.start, window.end);
             let movable = |jump: &u64| self.code.instructions.get(jump).is_some_and(can_move);
-            if jumps_in.iter().all(movable) && jumps_in.iter().all(|&jump| self.cover(jump, false)) {
+            if jumps_in.iter().all(movable) && jumps_in.iter().all(|&jump| self.cover(jump, Liberty::Nothing))
+            {
                 return true;
             }
             self.ranges = before;
@@ -90,8 +104,8 @@ impl<'a> Windows<'a> {
         let starts = instructions.range(..=address).rev().take(MAX_REACH).map(|(&start, _)| start);
         let mut ends: Vec<_> =
             instructions.range(address..).take(MAX_REACH).map(|(_, last)| last.next_ip()).collect();
-        // A probe on a call goes at the end of the instructions that lead to it, if nothing else does.
-        if !can_move(probed) && !self.is_entered(address) {
+        // A probe on a call goes at the end of the instructions that lead to it.
+        if !can_move(probed) && !self.code.entries.contains(&address) {
             ends = vec![address];
         }
         let grown = |start: u64, end: u64| {
@@ -117,7 +131,7 @@ impl<'a> Windows<'a> {
         let (mut next, mut is_reachable) = (window.start, true);
         for (&address, instruction) in self.code.instructions.range(window.clone()) {
             let fits = if is_reachable {
-                can_move(instruction)
+                can_move(instruction) || (instruction.is_call_near() && instruction.next_ip() == window.end)
             } else {
                 is_padding(instruction) && !self.is_entered(address)
             };
@@ -131,8 +145,8 @@ impl<'a> Windows<'a> {
     }
 
     /// The jumps that would have to move too, or `None` if the window can be entered in another way.
-    fn jumps_into(&self, window: &Range<u64>) -> Option<Vec<u64>> {
-        let inside = window.start + 1..window.end;
+    fn jumps_into(&self, window: &Range<u64>, probed: u64) -> Option<Vec<u64>> {
+        let inside = window.start + 1..window.end.max(probed + 1);
         if self.code.entries.range(inside.clone()).next().is_some() {
             return None;
         }

@@ -65,14 +65,35 @@ pub enum Kind {
     UseAfterDlclose,
     PrematureFini,
     Crash,
+    LoadFailure,
+    DuplicateLibrary,
+    SymbolClash,
+    ForkHazard,
+    Deadlock,
 }
 
 impl Kind {
+    pub const ALL: [Self; 8] = [
+        Self::UseAfterDlclose,
+        Self::PrematureFini,
+        Self::Crash,
+        Self::LoadFailure,
+        Self::DuplicateLibrary,
+        Self::SymbolClash,
+        Self::ForkHazard,
+        Self::Deadlock,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::UseAfterDlclose => "use-after-dlclose",
             Self::PrematureFini => "premature-fini",
             Self::Crash => "crash",
+            Self::LoadFailure => "load-failure",
+            Self::DuplicateLibrary => "duplicate-library",
+            Self::SymbolClash => "symbol-clash",
+            Self::ForkHazard => "fork-hazard",
+            Self::Deadlock => "deadlock",
         }
     }
 }

@@ -2,5 +2,22 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod backtraces;
+mod bad_input;
+mod debug_info;
+mod event_filters;
+mod fault_handlers;
+mod inheritance;
+mod job_control;
+mod ld_debug;
+mod loader_calls;
+mod privacy;
+mod processes;
+mod ranks;
+mod recorder;
+mod running;
 mod samples;
+mod signals;
 mod support;
+mod timeline;
+mod unusual_programs;

@@ -1,0 +1,7 @@
+// Needs no header, so that it builds for any word size.
+int puts(const char *);
+
+int main(void) {
+    puts("hello");
+    return 4;
+}

@@ -1,0 +1,30 @@
+/* Makes each kind of loader call, and prints what it got so that a trace can be compared with it. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void *open_plugin(void) { return dlopen("./libplugin.so", RTLD_NOW | RTLD_GLOBAL); }
+
+static void say_goodbye(void) {
+    usleep(20000);
+    puts("goodbye");
+}
+
+int main(void) {
+    atexit(say_goodbye);
+    void *plugin = open_plugin();
+    errno = EDOM;
+    int (*answer)(void) = dlsym(plugin, "answer");
+    printf("errno: %d\n", errno);
+    printf("answer: %d\n", answer());
+    void *versioned = dlvsym(plugin, "puts", "GLIBC_2.2.5");
+    fprintf(stderr, "plugin: %p\nanswer: %p\nputs: %p\n", plugin, (void *)answer, versioned);
+    if (!dlsym(plugin, "no_such_symbol")) printf("missing symbol: %s\n", dlerror());
+    if (!dlopen("libabsent.so", RTLD_LAZY)) printf("missing library: %s\n", dlerror());
+    printf("dlclose: %d\n", dlclose(plugin));
+    fprintf(stderr, "isolated: %p\n", dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW));
+    return 7;
+}

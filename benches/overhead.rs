@@ -41,7 +41,11 @@ const TOOLS: [Tool; 4] = [
         prefix: &["env", "LD_DEBUG=files,bindings", "LD_DEBUG_OUTPUT=debug"],
         is_slow: false,
     },
-    Tool { name: "gdb", prefix: &["gdb", "-q", "-batch", "-ex", "run", "-ex", "bt", "--args"], is_slow: true },
+    Tool {
+        name: "gdb",
+        prefix: &["gdb", "-q", "-batch", "-ex", "run", "-ex", "bt", "--args"],
+        is_slow: true,
+    },
     Tool { name: "strace -k", prefix: &["strace", "-f", "-k", "-o", "strace.log"], is_slow: true },
 ];
 

@@ -56,6 +56,10 @@ impl Status {
         self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.field("State").is_some_and(|state| state.starts_with(['T', 't']))
+    }
+
     pub fn signals(&self, name: &str) -> SignalSet {
         SignalSet(self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0))
     }

@@ -66,9 +66,16 @@ impl Plan {
             stubs,
             unprobed,
             namespaces: glibc::namespaces(file, exports).filter(|_| is_followed),
-            has_leak_checker: exports.exported(LEAK_CHECKER).is_some(),
+            has_leak_checker: has_leak_checker(file, exports),
         })
     }
+}
+
+/// Linked into a program, it exports only the functions of libc that it intercepts.
+fn has_leak_checker(file: &ElfFile, exports: &Exports) -> bool {
+    let may_intercept = || exports.soname().is_empty() && exports.exported("sigaction").is_some();
+    exports.exported(LEAK_CHECKER).is_some()
+        || (may_intercept() && memchr::memmem::find(file.bytes(), b"LeakSanitizer").is_some())
 }
 
 /// Of aliases, the name that comes first in the runtime's table.

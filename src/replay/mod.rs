@@ -30,8 +30,10 @@ pub struct Job {
     /// In the order they started. Pids are reused, so processes refer to each other by index.
     pub processes: Vec<Process>,
     running: FxHashMap<Pid, usize>,
-    /// The latest sender of SIGKILL to each pid or group. Its victim never sees it arrive.
-    kills: FxHashMap<Pid, (usize, u64)>,
+    /// A sender's record of a signal can come after its victim's exit.
+    last_with_pid: FxHashMap<Pid, usize>,
+    /// The first to send SIGKILL to each process or its group, and when. The victim never sees it arrive.
+    kills: FxHashMap<usize, (usize, u64)>,
     pub loads: u64,
     time_ns: u64,
 }
@@ -48,7 +50,9 @@ impl Job {
         match &event.kind {
             EventKind::Fork { child } => _ = self.add(self.processes[index].fork(index, *child, event)),
             EventKind::Kill { target, signal: Signal::KILL } => {
-                _ = self.kills.insert(target.unsigned_abs(), (index, event.time_ns))
+                if let Some(&victim) = self.last_with_pid.get(&target.unsigned_abs()) {
+                    self.kills.entry(victim).or_insert((index, event.time_ns));
+                }
             }
             EventKind::Load { .. } => self.loads += 1,
             EventKind::Exit(_) => _ = self.running.remove(&event.pid),
@@ -60,6 +64,7 @@ impl Job {
 
     fn add(&mut self, process: Process) -> usize {
         self.running.insert(process.pid, self.processes.len());
+        self.last_with_pid.insert(process.pid, self.processes.len());
         self.processes.push(process);
         self.processes.len() - 1
     }

@@ -48,9 +48,8 @@ impl Job {
             return Some(Failure::Own { time_ns: failed_ns, fault: None });
         }
         // A group is named after its leader, which is the process or one of its wrappers.
-        let targets =
-            std::iter::once(index).chain(self.ancestors(index)).map(|target| self.processes[target].pid);
-        let mut kills = targets.filter_map(|pid| self.kills.get(&pid));
+        let targets = std::iter::once(index).chain(self.ancestors(index));
+        let mut kills = targets.filter_map(|target| self.kills.get(&target));
         let kill = kills.find(|(_, time_ns)| (process.started_ns..=ended_ns).contains(time_ns));
         let sender = kill.map(|&(killer, _)| self.processes[killer].pid);
         Some(Failure::Killed { time_ns: kill.map_or(ended_ns, |kill| kill.1), signal: Signal::KILL, sender })

@@ -1,5 +1,7 @@
 //! Makes ldtrace stand in for the job's first process: signals pass to it, and its stops show.
 
+use std::time::{Duration, Instant};
+
 use ldtrace_model::Pid;
 use ldtrace_model::signal::Signal;
 use nix::unistd::{getpgid, getpgrp};
@@ -9,18 +11,25 @@ use super::witness::Witness;
 use crate::sys::ptrace::Stopped;
 use crate::sys::signals::{self, SignalInfo};
 
+/// How long the job's other processes get to handle a stop signal, which they cannot once ldtrace has stopped.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(250);
+
 pub struct Forwarder {
     job: Pid,
     witness: Witness,
     /// ldtrace has been sent a stop signal, and no SIGCONT since.
     was_told_to_stop: bool,
-    /// The signal that last stopped the job, until ldtrace has stopped with it.
-    job_stopped_by: Option<Signal>,
+    /// The signal that last stopped the job and when, until ldtrace has stopped with it.
+    job_stopped_by: Option<(Signal, Instant)>,
 }
 
 impl Forwarder {
     pub fn new(job: Pid, witness: Witness) -> Self {
         Self { job, witness, was_told_to_stop: false, job_stopped_by: None }
+    }
+
+    pub fn on_job_stop(&mut self, signal: Signal) {
+        self.job_stopped_by = Some((signal, Instant::now()));
     }
 
     pub fn on_own_signal(&mut self, info: SignalInfo) {
@@ -44,7 +53,7 @@ impl Forwarder {
 impl Supervisor {
     pub(super) fn on_group_stop(&mut self, thread: Stopped, pid: Pid, signal: Signal) {
         if pid == self.root {
-            self.forwarder.job_stopped_by = Some(signal);
+            self.forwarder.on_job_stop(signal);
         }
         if self.is_being_released(pid) { self.resume(thread, None) } else { thread.listen() }
     }
@@ -52,10 +61,13 @@ impl Supervisor {
     /// A shell waits for ldtrace to stop. But no tracee gets past a ptrace stop while it is stopped, so
     /// unless it was told to stop itself, it stops only once the whole job has.
     pub(super) fn mirror_job_control(&mut self) {
-        let Some(signal) = self.forwarder.job_stopped_by else { return };
-        let told = self.forwarder.was_told_to_stop;
-        let mut relevant = self.threads.values().filter(|thread| !told || thread.pid == self.root).peekable();
-        if relevant.peek().is_some() && relevant.all(|thread| thread.is_group_stopped) {
+        let Some((signal, since)) = self.forwarder.job_stopped_by else { return };
+        let is_overdue = self.forwarder.was_told_to_stop && since.elapsed() > TIME_TO_SETTLE;
+        if self
+            .threads
+            .values()
+            .all(|thread| thread.is_group_stopped || (is_overdue && thread.pid != self.root))
+        {
             self.drain_all();
             (self.forwarder.job_stopped_by, self.forwarder.was_told_to_stop) = (None, false);
             self.forwarder.witness.stop_ldtrace(signal);

@@ -103,13 +103,16 @@ impl Job {
         self.exec_result.read_exact(&mut errno).ok()?;
         let program = self.program.clone();
         Some(match Errno::from_raw(i32::from_ne_bytes(errno)) {
-            Errno::ENOENT if !std::path::Path::new(&program).is_file() || !program.contains('/') => {
-                LaunchError::NotFound { program }
-            }
+            Errno::ENOENT if !command_exists(&program) => LaunchError::NotFound { program },
             Errno::ENOENT => LaunchError::NoInterpreter { program },
             errno => LaunchError::NotRunnable { program, errno },
         })
     }
+}
+
+fn command_exists(program: &str) -> bool {
+    let folders = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
+    std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
 }
 
 fn refusal_cause(pid: Pid) -> &'static str {

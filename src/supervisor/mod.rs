@@ -27,6 +27,7 @@ use self::forward::Forwarder;
 use self::tasks::{Process, Thread};
 use crate::elf::FileStore;
 use crate::inject::{Plans, Writer};
+use crate::procfs::Status;
 use crate::sys::ptrace::{self, Change, Stop, Stopped};
 use crate::sys::signals;
 
@@ -116,15 +117,21 @@ impl Supervisor {
     fn on_stop(&mut self, thread: Stopped, stop: Stop) {
         let tid = thread.tid();
         let Some(known) = self.threads.get_mut(&tid) else {
-            self.unannounced.insert(tid, (thread, stop, Instant::now()));
+            match stop {
+                Stop::SignalDelivery(signal) if tid == self.root => self.forwarder.on_job_stop(signal),
+                _ => _ = self.unannounced.insert(tid, (thread, stop, Instant::now())),
+            }
             return;
         };
-        known.is_group_stopped = matches!(stop, Stop::Group(_));
+        let was_group_stopped =
+            std::mem::replace(&mut known.is_group_stopped, matches!(stop, Stop::Group(_)));
         let writer = Writer { pid: known.pid, tid };
         match stop {
             Stop::SignalDelivery(signal) => self.on_signal(thread, writer, signal),
             Stop::Group(signal) => self.on_group_stop(thread, writer.pid, signal),
-            Stop::Trap => self.resume(thread, None),
+            // After a stop and a SIGCONT, system calls fail untraced too.
+            Stop::Trap if was_group_stopped => self.resume(thread, None),
+            Stop::Trap => self.on_trap(thread),
             Stop::Clone { child } => {
                 self.on_clone(writer, child);
                 self.resume(thread, None);
@@ -143,8 +150,11 @@ impl Supervisor {
         self.send(writer, content);
     }
 
+    /// For a stopped thread. All work on one that is killed meanwhile fails, but nothing was missed.
     fn report_gaps(&self, writer: Writer, gaps: impl IntoIterator<Item = Gap>) {
-        gaps.into_iter().for_each(|gap| self.report(writer, Content::Gap(gap)));
+        for gap in gaps.into_iter().filter(|_| Status::of(writer.tid).is_stopped()) {
+            self.report(writer, Content::Gap(gap));
+        }
     }
 
     /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.

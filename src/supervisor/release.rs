@@ -4,7 +4,7 @@ use ldtrace_model::Pid;
 use ldtrace_model::event::Gap;
 use ldtrace_model::signal::Signal;
 
-use super::Supervisor;
+use super::{Content, Supervisor};
 use crate::inject::Writer;
 use crate::procfs::Status;
 use crate::sys::ptrace::{self, Stopped};
@@ -16,7 +16,7 @@ impl Supervisor {
             return;
         };
         process.is_being_released = true;
-        self.report_gaps(Writer { pid, tid: pid }, [Gap::Released { reason: reason.to_owned() }]);
+        self.report(Writer { pid, tid: pid }, Content::Gap(Gap::Released { reason: reason.to_owned() }));
         for tid in self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid)) {
             // A first thread that has exited never stops again.
             if Status::of(tid).has_ended() { self.remove_thread(tid, true) } else { ptrace::interrupt(tid) }

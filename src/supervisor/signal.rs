@@ -42,6 +42,15 @@ impl Supervisor {
         self.resume(thread, Some(signal));
     }
 
+    /// A SIGCONT wakes every traced thread for a trap, even of a process that was not stopped.
+    pub(super) fn on_trap(&mut self, thread: Stopped) {
+        if let Some(mut registers) = thread.registers().filter(ThreadRegisters::has_interrupted_syscall) {
+            registers.restart_syscall();
+            thread.set_registers(&registers);
+        }
+        self.resume(thread, None);
+    }
+
     /// Has the collector read the stopped thread's stack, and waits for it. Returns false if it cannot be read.
     pub(super) fn inspect(&self, thread: &Stopped, writer: Writer, occasion: Occasion) -> bool {
         let Some(process) = self.processes.get(&writer.pid) else { return false };

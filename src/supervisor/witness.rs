@@ -60,6 +60,11 @@ impl Witness {
     }
 
     fn ask(&self, question: Question) -> io::Result<()> {
+        // A SIGSTOP to the group stops the witness too, and a SIGCONT to ldtrace alone does not wake it.
+        let status = Status::of(self.pid);
+        if status.is_stopped() || status.signals("ShdPnd").contains(Signal(libc::SIGSTOP)) {
+            signals::send(self.pid, SIGCONT, None);
+        }
         (&self.socket).write_all(bytemuck::bytes_of(&question))
     }
 }
@@ -71,7 +76,7 @@ fn serve(mut socket: &UnixStream, ldtrace: Pid, job: Pid) -> io::Result<()> {
         match socket.read_exact(bytemuck::bytes_of_mut(&mut question)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 let status = Status::of(job);
-                if status.signals("ShdPnd").contains(SIGCONT) || status.has_ended() {
+                if status.signals("ShdPnd").contains(SIGCONT) || !status.is_stopped() {
                     signals::send(ldtrace, SIGCONT, None);
                 }
                 continue;

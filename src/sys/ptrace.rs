@@ -35,6 +35,7 @@ pub enum Change {
 /// The kinds of stop, in the terms of ptrace(2).
 #[derive(Clone, Copy, Debug)]
 pub enum Stop {
+    /// An untraced child that a signal has stopped looks the same.
     SignalDelivery(Signal),
     Group(Signal),
     /// A new thread's first stop, an interrupt, or the end of a group-stop.
@@ -52,7 +53,7 @@ pub enum Stop {
 pub fn next_change() -> Option<Change> {
     let mut status = 0;
     // SAFETY: only writes `status`.
-    let tid = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG) };
+    let tid = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG | libc::WUNTRACED) };
     let tid = Tid::try_from(tid).ok().filter(|&tid| tid != 0)?;
     if libc::WIFEXITED(status) {
         return Some(Change::Ended(tid, Ending::Status(libc::WEXITSTATUS(status) as u8)));

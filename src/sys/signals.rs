@@ -3,8 +3,8 @@
 //! Masks and dispositions go through raw system calls: libc hides the two signals that it reserves.
 
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::time::Duration;
 
 use ldtrace_model::Pid;
@@ -14,6 +14,7 @@ use ldtrace_probes::layout::PAGE;
 const SET_BYTES: usize = size_of::<u64>();
 const NOBODY: i64 = -1;
 static SIGBUS_SENDER: AtomicI64 = AtomicI64::new(NOBODY);
+static SIGBUS_VALUE: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SignalSet(pub u64);
@@ -110,7 +111,8 @@ pub fn survive_truncated_files() {
         // SAFETY: the kernel passes a valid `siginfo_t`.
         let info = SignalInfo::from(unsafe { *info });
         if let Some(sender) = info.sender {
-            return SIGBUS_SENDER.store(sender.into(), Relaxed);
+            SIGBUS_VALUE.store(info.value.unwrap_or(0), SeqCst);
+            return SIGBUS_SENDER.store(sender.into(), SeqCst);
         }
         let page = (info.address as usize & !(PAGE - 1)) as *mut libc::c_void;
         let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -126,14 +128,14 @@ pub fn survive_truncated_files() {
 }
 
 pub fn wait_for_any(timeout: Duration) -> Option<SignalInfo> {
-    match SIGBUS_SENDER.swap(NOBODY, Relaxed) {
+    match SIGBUS_SENDER.swap(NOBODY, SeqCst) {
         NOBODY => wait_for(SignalSet::WAITED_FOR, timeout),
         pid => Some(SignalInfo {
             signal: Signal::BUS,
             code: libc::SI_USER,
             sender: Some(pid as Pid),
             address: 0,
-            value: None,
+            value: Some(SIGBUS_VALUE.load(SeqCst)).filter(|&value| value != 0),
         }),
     }
 }

@@ -17,13 +17,15 @@ fn a_fault_that_is_survived_is_no_crash() {
     let scratch = built(&["survive_faults"]);
     assert_eq!(scratch.trace(&["./survive_faults"]).ending(), "exit 3");
     assert_eq!(scratch.events(&["-e", "signal"]).len(), 2);
-    assert_eq!(scratch.report().findings, []);
+    assert!(scratch.report_text().starts_with("ldtrace: nothing wrong found"));
 }
 
 #[test]
 fn whatever_a_handler_does_next_folds_into_the_first_fault() {
     let scratch = built(&["crash_in_handler"]);
-    for (way, ending) in [("raise", "SIGSEGV"), ("return", "SIGSEGV"), ("abort", "SIGABRT"), ("exit", "exit 9")] {
+    for (way, ending) in
+        [("raise", "SIGSEGV"), ("return", "SIGSEGV"), ("abort", "SIGABRT"), ("exit", "exit 9")]
+    {
         assert_eq!(scratch.trace(&["./crash_in_handler", way]).ending(), ending);
         assert_only_the_first_fault(&scratch);
     }

@@ -36,7 +36,10 @@ fn check_real_launcher(mpi: &str) {
     let (first, others) = report.failures.split_first().unwrap();
     assert!(first.starts_with("rank 1 ") && first.ends_with("failed first: it crashed with SIGSEGV"));
     assert!(!others.is_empty(), "{first}");
-    assert!(others.iter().all(|line| line.contains("did not fail") && !line.contains("outside")), "{others:?}");
+    assert!(
+        others.iter().all(|line| line.contains("did not fail") && !line.contains("outside")),
+        "{others:?}"
+    );
 }
 
 #[test]

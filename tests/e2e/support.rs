@@ -19,7 +19,7 @@ pub const LDTRACE: &str = env!("CARGO_BIN_EXE_ldtrace");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const TRACE: &str = "job.ldtrace";
 /// Only a hang takes this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Scratch(TempDir);
 

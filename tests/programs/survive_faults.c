@@ -1,6 +1,7 @@
 // Gets over one fault by repairing the page, and another by jumping away. Exits with 3.
 #include <setjmp.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/mman.h>
 
 static sigjmp_buf escape;

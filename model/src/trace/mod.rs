@@ -30,6 +30,12 @@ mod block {
     pub const SUMMARY: u8 = b'S';
 }
 
+fn checksum(kind: u8, packed: &[u8]) -> u32 {
+    let mut crc = crc32fast::Hasher::new_with_initial(kind.into());
+    crc.update(packed);
+    crc.finalize()
+}
+
 /// What the trace is of. Stored as JSON, so new fields only need a default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -146,7 +146,7 @@ fn read_block(input: &mut impl Read) -> io::Result<Option<(u8, Vec<u8>)>> {
     }
     let mut packed = Vec::new();
     input.take(packed_bytes as u64).read_to_end(&mut packed)?;
-    if packed.len() != packed_bytes || crc32fast::hash(&packed) != checksum {
+    if packed.len() != packed_bytes || super::checksum(kind, &packed) != checksum {
         return Ok(None);
     }
     let content = lz4_flex::block::decompress(&packed, content_bytes).ok();

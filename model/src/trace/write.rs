@@ -100,6 +100,6 @@ impl<W: Write + Seek> TraceWriter<W> {
 fn write_block(output: &mut impl Write, kind: u8, content: &[u8]) -> io::Result<()> {
     let packed = lz4_flex::block::compress(content);
     let [packed_bytes, content_bytes, checksum] =
-        [packed.len() as u32, content.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+        [packed.len() as u32, content.len() as u32, super::checksum(kind, &packed)].map(u32::to_le_bytes);
     output.write_all(&[&[kind][..], &packed_bytes, &content_bytes, &checksum, &packed].concat())
 }

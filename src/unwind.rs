@@ -8,7 +8,7 @@ use ldtrace_model::event::Position;
 use ldtrace_model::tables::{Frame, FrameKind, Location, Omission, Stack};
 use rustc_hash::FxHashMap;
 
-use crate::arch::{self, Registers};
+use crate::arch::{PC, Registers, SP};
 use crate::elf::{ElfFile, FrameRule, FrameTables};
 use crate::memory::Memory;
 
@@ -37,6 +37,14 @@ pub struct Unwound {
     pub positions: Vec<Position>,
 }
 
+/// One frame, while its registers are at hand.
+pub struct Visit<'a> {
+    pub frame: Frame,
+    pub registers: &'a Registers,
+    /// Its stack pointer is this frame's canonical frame address.
+    pub caller: Option<&'a Registers>,
+}
+
 #[derive(Default)]
 pub struct Unwinder {
     /// By the file's hash and the address in it. Start-up passes the same few hundred frames over and over.
@@ -44,6 +52,7 @@ pub struct Unwinder {
     context: UnwindContext<usize>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every step has a caller")]
 enum Step {
     Caller(Registers, FrameKind),
     Outermost,
@@ -51,26 +60,40 @@ enum Step {
 }
 
 impl Unwinder {
-    pub fn unwind(&mut self, mut registers: Registers, memory: &dyn Memory, map: &impl CodeMap) -> Unwound {
+    pub fn unwind(&mut self, registers: Registers, memory: &dyn Memory, map: &impl CodeMap) -> Unwound {
+        self.unwind_visiting(registers, memory, map, |_| {})
+    }
+
+    /// Also shows each frame to `visit`, innermost first, even those that the stack omits.
+    pub fn unwind_visiting(
+        &mut self,
+        mut registers: Registers,
+        memory: &dyn Memory,
+        map: &impl CodeMap,
+        mut visit: impl FnMut(Visit),
+    ) -> Unwound {
         let mut stack = Stack::default();
         let mut positions = Vec::new();
         let mut kind = FrameKind::Innermost;
         for _ in 0..MAX_STEPS {
-            let (Some(pc), Some(sp)) = (registers.get(arch::PC), registers.get(arch::SP)) else { break };
+            let (Some(pc), Some(sp)) = (registers.pc(), registers.sp()) else { break };
             let code = map.code_at(pc);
             let frame = Frame { location: code.location, kind };
+            let step = self.step(&code, frame, &registers, memory, map);
             if !code.is_recorder {
-                if matches!(kind, FrameKind::Innermost | FrameKind::Interrupted)
-                    && positions.len() < INNER_FRAMES
-                {
+                if was_running(kind) && positions.len() < INNER_FRAMES {
                     positions.push(Position { pc: Address(pc), sp: Address(sp) });
                 }
                 push_bounded(&mut stack, frame);
+                let caller = if let Step::Caller(caller, _) = &step { Some(caller) } else { None };
+                visit(Visit { frame, registers: &registers, caller });
             }
-            match self.step(&code, frame, &registers, memory, map) {
+            // A function that calls nothing needs no stack if its return address is in a register.
+            let lowest_caller = sp.saturating_add(u64::from(!was_running(kind)));
+            match step {
                 // Only a signal frame may lead to another stack; anything else that fails to climb is a loop.
                 Step::Caller(caller, next)
-                    if next == FrameKind::Interrupted || caller.get(arch::SP) > Some(sp) =>
+                    if next == FrameKind::Interrupted || caller.sp() >= Some(lowest_caller) =>
                 {
                     registers = caller;
                     // The probed code takes the place, and so the kind, of the recorder's innermost frame.
@@ -103,22 +126,26 @@ impl Unwinder {
         {
             return Evaluation { file, rule: &rule, registers, memory }.caller().unwrap_or(Step::Lost);
         }
+        let machine = registers.machine();
+        if let Some(interrupted) = (machine.interrupted_by_signal)(registers, memory) {
+            return Step::Caller(interrupted, FrameKind::Interrupted);
+        }
         let returns_to_code = |caller: &Registers| {
-            let code = caller.get(arch::PC).map(|pc| map.code_at(pc));
+            let code = caller.pc().map(|pc| map.code_at(pc));
             code.is_some_and(|code| {
-                code.file.is_some_and(|file| arch::follows_call(file, code.location.offset))
+                code.file.is_some_and(|file| machine.follows_call(file, code.location.offset))
             })
         };
         // A call through a bad pointer has done nothing yet but leave its return address.
-        let was_running = matches!(frame.kind, FrameKind::Innermost | FrameKind::Interrupted);
-        if was_running && let Some(caller) = arch::caller_at_entry(registers, memory).filter(returns_to_code)
+        if was_running(frame.kind)
+            && let Some(caller) = machine.caller_at_entry(registers, memory).filter(returns_to_code)
         {
             return Step::Caller(caller, FrameKind::Caller);
         }
-        if code.file.is_some_and(|file| arch::is_entry_code(file, code.location.offset)) {
+        if code.file.is_some_and(|file| is_entry_code(file, code.location.offset)) {
             return Step::Outermost;
         }
-        arch::caller_by_frame_pointer(registers, memory)
+        (machine.caller_by_frame_pointer)(registers, memory)
             .map_or(Step::Lost, |caller| Step::Caller(caller, FrameKind::Guessed))
     }
 
@@ -126,6 +153,16 @@ impl Unwinder {
         let look_up = || FrameTables::of(file)?.rule_at(address, &mut self.context).map(Rc::new);
         self.rules.entry((file.identity.hash, address)).or_insert_with(look_up).clone()
     }
+}
+
+fn was_running(kind: FrameKind) -> bool {
+    matches!(kind, FrameKind::Innermost | FrameKind::Interrupted)
+}
+
+/// The loader's `_start` has no unwind tables, and no caller.
+fn is_entry_code(file: &ElfFile, address: u64) -> bool {
+    const START_BYTES: u64 = 96;
+    file.entry != 0 && address.wrapping_sub(file.entry) < START_BYTES
 }
 
 fn push_bounded(stack: &mut Stack, frame: Frame) {
@@ -161,18 +198,18 @@ impl Evaluation<'_> {
             CfaRule::Expression(expression) => self.expression(expression, None)?,
         };
         let mut caller = self.registers.preserved();
-        caller.set(arch::SP, Some(cfa));
-        let mut return_address_is_defined = false;
+        caller.set(SP, Some(cfa));
         for (register, rule) in &self.rule.registers {
             caller.set(register.0, self.recover(register.0, rule, cfa));
-            return_address_is_defined |=
-                *register == self.rule.return_address && *rule != RegisterRule::Undefined;
         }
-        if !return_address_is_defined {
-            return Some(Step::Outermost);
-        }
-        let pc = caller.get(self.rule.return_address.0)?;
-        caller.set(arch::PC, Some(pc));
+        let machine = self.registers.machine();
+        let column = self.rule.return_address;
+        let pc = match self.rule.registers.iter().find(|(register, _)| *register == column) {
+            None if machine.link_register.is_some() => self.registers.get(column.0)?,
+            None | Some((_, RegisterRule::Undefined)) => return Some(Step::Outermost),
+            Some(_) => caller.get(column.0)?,
+        } & machine.code_address_mask;
+        caller.set(PC, Some(pc));
         Some(match (self.rule.is_signal_frame, pc) {
             (true, _) => Step::Caller(caller, FrameKind::Interrupted),
             (false, 0) => Step::Outermost,
@@ -183,9 +220,10 @@ impl Evaluation<'_> {
     fn recover(&self, register: u16, rule: &RegisterRule<usize>, cfa: u64) -> Option<u64> {
         match rule {
             RegisterRule::SameValue => self.registers.get(register),
-            // In an epilogue the slot is already popped, so a copy of the stack lacks it and the register has it.
+            // In an x86-64 epilogue the slot is already popped, so a copy of the stack lacks it and the register has it.
             RegisterRule::Offset(offset)
-                if Some(cfa.wrapping_add_signed(*offset)) < self.registers.get(arch::SP) =>
+                if self.registers.machine().link_register.is_none()
+                    && Some(cfa.wrapping_add_signed(*offset)) < self.registers.sp() =>
             {
                 self.registers.get(register)
             }

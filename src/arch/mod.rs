@@ -1,7 +1,15 @@
-//! Everything that depends on the instruction set. Another architecture is another module with these names.
+//! Everything that depends on the instruction set.
+//!
+//! Stacks and cores of every [`Machine`] are read on any host. Tracing needs the host's own module.
 
-#[cfg(target_arch = "x86_64")]
+mod aarch64;
+mod machine;
+mod ppc64le;
+mod registers;
 mod x86_64;
+
+pub use machine::Machine;
+pub use registers::{PC, Registers, SP};
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 

@@ -39,7 +39,10 @@ impl<'a> FrameTables<'a> {
             let section = sections.section_by_name(".eh_frame")?;
             (None, section.address(), section.data().ok()?)
         };
-        Some(Self { section: EhFrame::new(bytes, LittleEndian), index, bases: bases.set_eh_frame(address) })
+        let mut section = EhFrame::new(bytes, LittleEndian);
+        // Only aarch64 uses the instruction that this enables, for signed return addresses.
+        section.set_vendor(gimli::Vendor::AArch64);
+        Some(Self { section, index, bases: bases.set_eh_frame(address) })
     }
 
     fn entry_at(&self, address: u64) -> Option<FrameDescriptionEntry<Reader<'a>>> {

@@ -5,7 +5,8 @@ use iced_x86::{
 };
 use ldtrace_model::event::AccessKind;
 
-use super::registers::{PC, Registers, dwarf_number};
+use super::registers::dwarf_number;
+use crate::arch::Registers;
 use crate::memory::Memory;
 
 const LONGEST_INSTRUCTION: usize = 15;
@@ -28,7 +29,7 @@ pub fn decode_fault(
     memory: &dyn Memory,
     reported: Option<u64>,
 ) -> Option<FaultingInstruction> {
-    let pc = registers.get(PC)?;
+    let pc = registers.pc()?;
     let mut bytes = [0; LONGEST_INSTRUCTION];
     let length = memory.read(pc, &mut bytes);
     let instruction = Decoder::with_ip(64, &bytes[..length], pc, DecoderOptions::NONE).decode();
@@ -79,7 +80,7 @@ fn jump_target(
     value: impl FnMut(Register, usize, usize) -> Option<u64>,
 ) -> Option<u64> {
     if instruction.flow_control() == iced_x86::FlowControl::Return {
-        return memory.word(registers.get(super::SP)?);
+        return memory.word(registers.sp()?);
     }
     if !instruction.is_call_near_indirect() && !instruction.is_jmp_near_indirect() {
         return None;

@@ -8,8 +8,7 @@ mod windows;
 
 pub use code::{CodeSource, Disassembly, Exit, IndirectCall, OpenCall, find_open_calls};
 pub use fault::{FaultingInstruction, decode_fault};
-pub use frames::{caller_at_entry, caller_by_frame_pointer, follows_call, is_entry_code};
-pub use registers::{PC, REGISTER_NAMES, Registers, SP};
+pub use registers::{MACHINE, REGISTER_NAMES};
 pub use stubs::{JUMP_REACH, Patch, Stubs, mark_thunks};
 pub use thread::ThreadRegisters;
 pub use windows::Windows;

@@ -1,54 +1,29 @@
-use ldtrace_probes::layout::PRESERVED_REGISTERS;
+use super::frames::{ends_in_call, interrupted_by_signal};
+use crate::arch::machine::{Machine, caller_by_frame_record, slots};
 
 /// By DWARF number.
 pub const REGISTER_NAMES: [&str; 17] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
     "r15", "rip",
 ];
-pub(super) const FRAME_POINTER: u16 = 6;
-pub const SP: u16 = 7;
-pub const PC: u16 = 16;
+const RBX: u16 = 3;
+const RBP: u16 = 6;
 
-/// The registers of one frame, by DWARF number, as far as they are known.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Registers {
-    values: [u64; REGISTER_NAMES.len()],
-    known: u32,
-}
-
-impl Registers {
-    pub fn at(pc: u64, sp: u64) -> Self {
-        let mut registers = Self::default();
-        registers.set(PC, Some(pc));
-        registers.set(SP, Some(sp));
-        registers
-    }
-
-    pub(super) fn all(values: [u64; REGISTER_NAMES.len()]) -> Self {
-        Self { values, known: u32::MAX }
-    }
-
-    pub fn get(&self, number: u16) -> Option<u64> {
-        self.values.get(usize::from(number)).copied().filter(|_| self.known & (1 << number) != 0)
-    }
-
-    pub fn set(&mut self, number: u16, value: Option<u64>) {
-        if let Some(slot) = self.values.get_mut(usize::from(number)) {
-            *slot = value.unwrap_or(0);
-            self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
-        }
-    }
-
-    /// Those that the caller has too, unless the frame's rules say otherwise.
-    pub fn preserved(&self) -> Self {
-        let mask = PRESERVED_REGISTERS.iter().fold(0, |mask, number| mask | 1 << number);
-        Self { known: self.known & mask, ..*self }
-    }
-
-    pub fn values(&self) -> &[u64] {
-        &self.values
-    }
-}
+pub static MACHINE: Machine = Machine {
+    name: "x86-64",
+    elf_code: object::elf::EM_X86_64,
+    register_names: &REGISTER_NAMES,
+    arguments: &[5, 4, 1, 2, 8, 9],
+    stack_pointer: 7,
+    link_register: None,
+    renumbered: &[],
+    preserved: 1 << RBX | 1 << RBP | slots(12, 15),
+    code_address_mask: u64::MAX,
+    kernel_order: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
+    caller_by_frame_pointer: |registers, memory| caller_by_frame_record(RBP, registers, memory),
+    interrupted_by_signal,
+    ends_in_call,
+};
 
 pub(super) fn dwarf_number(register: iced_x86::Register) -> Option<u16> {
     /// In the order of the instruction encoding.

@@ -9,8 +9,8 @@ use ldtrace_probes::probe::Probe;
 use ldtrace_probes::recorder::arch::RED_ZONE;
 
 use super::code::is_direct_jump;
-use super::registers::{PC, Registers, SP};
 use super::windows::{JUMP_BYTES, Windows, falls_through};
+use crate::arch::{PC, Registers, SP};
 
 /// How far apart a library and its stubs may be, with a margin for the stubs' own length.
 pub const JUMP_REACH: u64 = (1 << 31) - (1 << 20);

@@ -1,6 +1,7 @@
 //! The registers of a thread in a ptrace stop, and the conventions of the recorder's assembly code.
 
-use super::Registers;
+use super::MACHINE;
+use crate::arch::Registers;
 
 const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
 
@@ -30,10 +31,13 @@ impl ThreadRegisters {
 
     pub fn for_unwinding(&self) -> Registers {
         let r = &self.0;
-        Registers::all([
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
-            r.r14, r.r15, r.rip,
-        ])
+        Registers::all(
+            &MACHINE,
+            &[
+                r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+                r.r13, r.r14, r.r15, r.rip,
+            ],
+        )
     }
 
     /// Whether the stop has just made a system call fail with EINTR.

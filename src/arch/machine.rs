@@ -1,0 +1,94 @@
+//! What the unwinder has to know of an instruction set and its calling convention.
+
+use super::{Registers, aarch64, ppc64le, x86_64};
+use crate::elf::ElfFile;
+use crate::memory::Memory;
+
+const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
+
+type Caller = fn(&Registers, &dyn Memory) -> Option<Registers>;
+
+/// Registers are kept in slots. A general register's slot is its DWARF number, and the pc's is the last.
+#[derive(Debug)]
+pub struct Machine {
+    pub name: &'static str,
+    pub elf_code: object::elf::Machine,
+    /// By slot.
+    pub register_names: &'static [&'static str],
+    /// The DWARF numbers of the registers that hold a function's first arguments.
+    pub arguments: &'static [u16],
+    pub(super) stack_pointer: u16,
+    /// Where a call leaves its return address, if not on the stack.
+    pub link_register: Option<u16>,
+    /// DWARF numbers that differ from their slots.
+    pub(super) renumbered: &'static [(u16, u16)],
+    /// A bit for each slot that a function must leave as it found it.
+    pub(super) preserved: u64,
+    /// The bits of a return address that are not a signature.
+    pub code_address_mask: u64,
+    /// For each slot, which word of the kernel's register set fills it.
+    pub(super) kernel_order: &'static [usize],
+    pub caller_by_frame_pointer: Caller,
+    /// If these are the registers of the code that ends a signal handler, those that the signal interrupted.
+    pub interrupted_by_signal: Caller,
+    /// Whether the code just before this address is a call.
+    pub(super) ends_in_call: fn(&ElfFile, u64) -> bool,
+}
+
+impl PartialEq for Machine {
+    fn eq(&self, other: &Self) -> bool {
+        self.elf_code == other.elf_code
+    }
+}
+
+impl Machine {
+    pub fn with_elf_code(code: object::elf::Machine) -> Option<&'static Self> {
+        MACHINES.into_iter().find(|machine| machine.elf_code == code)
+    }
+
+    /// The machine of a fault's stored registers: no two have as many.
+    pub fn with_register_count(count: usize) -> Option<&'static Self> {
+        MACHINES.into_iter().find(|machine| machine.register_names.len() == count)
+    }
+
+    /// The caller of a function that has not touched the stack yet.
+    pub fn caller_at_entry(&self, registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
+        let sp = registers.sp()?;
+        let (pc, sp) = match self.link_register {
+            Some(link) => (registers.get(link)? & self.code_address_mask, sp),
+            None => (memory.word(sp)?, sp.checked_add(8)?),
+        };
+        Some(registers.preserved().moved_to(pc, sp))
+    }
+
+    /// Whether this could be a return address.
+    pub fn follows_call(&self, file: &ElfFile, address: u64) -> bool {
+        file.segment_at(address).is_some_and(|segment| segment.is_executable)
+            && (self.ends_in_call)(file, address)
+    }
+}
+
+/// A mask of the bits from `first` to `last`.
+pub(super) const fn slots(first: u16, last: u16) -> u64 {
+    (1 << (last + 1)) - (1 << first)
+}
+
+/// For machines whose instructions are all one 32-bit word.
+pub(super) fn instruction_before(file: &ElfFile, address: u64) -> Option<u32> {
+    file.bytes_at(address.wrapping_sub(4)).first_chunk().copied().map(u32::from_le_bytes)
+}
+
+/// Follows a record of the caller's frame pointer and the return address, as x86-64 and aarch64 chain them.
+pub(super) fn caller_by_frame_record(
+    frame_pointer: u16,
+    registers: &Registers,
+    memory: &dyn Memory,
+) -> Option<Registers> {
+    let machine = registers.machine();
+    let frame =
+        registers.get(frame_pointer).filter(|&frame| frame % 8 == 0 && Some(frame) >= registers.sp())?;
+    let pc = memory.word(frame.checked_add(8)?).filter(|&pc| pc != 0)? & machine.code_address_mask;
+    let mut caller = Registers::unknown(machine).moved_to(pc, frame.checked_add(16)?);
+    caller.set(frame_pointer, memory.word(frame));
+    Some(caller)
+}

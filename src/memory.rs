@@ -28,7 +28,7 @@ pub trait Memory {
     }
 }
 
-pub fn read_value<T: Pod>(memory: &impl Memory, address: u64) -> Option<T> {
+pub fn read_value<T: Pod>(memory: &(impl Memory + ?Sized), address: u64) -> Option<T> {
     let mut value = T::zeroed();
     (memory.read(address, bytemuck::bytes_of_mut(&mut value)) == size_of::<T>()).then_some(value)
 }

@@ -127,7 +127,7 @@ impl Unwinder {
             return Evaluation { file, rule: &rule, registers, memory }.caller().unwrap_or(Step::Lost);
         }
         let machine = registers.machine();
-        if let Some(interrupted) = (machine.interrupted_by_signal)(registers, memory) {
+        if let Some(interrupted) = machine.interrupted_by_signal(registers, memory) {
             return Step::Caller(interrupted, FrameKind::Interrupted);
         }
         let returns_to_code = |caller: &Registers| {

@@ -1,7 +1,8 @@
 use super::Registers;
+use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
 use super::machine::{Machine, caller_by_frame_record, instruction_before, slots};
 use crate::elf::ElfFile;
-use crate::memory::Memory;
+use crate::memory::{Memory, read_value};
 
 const FRAME_POINTER: u16 = 29;
 /// `mov x8, #__NR_rt_sigreturn; svc #0`. The kernel's copy has no unwind tables.
@@ -28,13 +29,53 @@ pub static MACHINE: Machine = Machine {
         28, 29, 30, 31, 32,
     ],
     caller_by_frame_pointer: |registers, memory| caller_by_frame_record(FRAME_POINTER, registers, memory),
-    interrupted_by_signal,
+    signal_return: SIGNAL_RETURN,
+    signal_frame,
+    accesses: |registers, memory| access(registers, memory).into_iter().collect(),
     ends_in_call,
 };
 
-fn interrupted_by_signal(registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
-    memory.word(registers.pc()?).filter(|&code| code == SIGNAL_RETURN)?;
-    Registers::of_kernel(&MACHINE, memory, registers.sp()?.wrapping_add(SAVED_REGISTERS))
+fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {
+    Some(SignalFrame {
+        interrupted: Registers::of_kernel(&MACHINE, memory, sp.wrapping_add(SAVED_REGISTERS))?,
+        info: sp,
+        possible_faults: SignalFrame::ANY_FAULT,
+        fault_address: memory.word(sp.wrapping_add(SAVED_REGISTERS - 8)),
+    })
+}
+
+/// Loads and stores of one register or a pair, which is nearly all that compilers emit.
+fn access(registers: &Registers, memory: &dyn Memory) -> Option<MemoryAccess> {
+    let code: u32 = read_value(memory, registers.pc()?)?;
+    let (is_vector, size, operation) = (field(code, 26, 1) == 1, field(code, 30, 2), field(code, 22, 2));
+    let scale = if is_vector && operation >= 2 { 4 } else { size };
+    let is_load = if is_vector { operation & 1 == 1 } else { operation != 0 };
+    let (offset, is_load) =
+        match (field(code, 27, 3), field(code, 24, 2), field(code, 21, 1), field(code, 10, 2)) {
+            (0b111, 1, ..) => (field(code, 10, 12) << scale, is_load),
+            // The offset is added afterwards.
+            (0b111, 0, 0, 1) => (0, is_load),
+            (0b111, 0, 0, _) => (signed_field(code, 12, 9), is_load),
+            (0b111, 0, 1, 2) => (index_register(code, registers)? << (scale * field(code, 12, 1)), is_load),
+            (0b101, 0 | 1, ..) => {
+                let scale = 2 + if is_vector { size } else { size / 2 };
+                let is_added_afterwards = field(code, 23, 2) == 1;
+                (if is_added_afterwards { 0 } else { signed_field(code, 15, 7) << scale }, operation & 1 == 1)
+            }
+            _ => return None,
+        };
+    MemoryAccess::through(field(code, 5, 5) as u16, offset, is_load, registers)
+}
+
+fn index_register(code: u32, registers: &Registers) -> Option<u64> {
+    const ZERO_REGISTER: u16 = 31;
+    let number = field(code, 16, 5) as u16;
+    let value = if number == ZERO_REGISTER { 0 } else { registers.get(number)? };
+    Some(match field(code, 13, 3) {
+        0b010 => u64::from(value as u32),
+        0b110 => i64::from(value as i32) as u64,
+        _ => value,
+    })
 }
 
 fn ends_in_call(file: &ElfFile, address: u64) -> bool {

@@ -1,12 +1,11 @@
 //! What the unwinder has to know of an instruction set and its calling convention.
 
+use super::fault::{MemoryAccess, SignalFrame};
 use super::{Registers, aarch64, ppc64le, x86_64};
 use crate::elf::ElfFile;
 use crate::memory::Memory;
 
 const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
-
-type Caller = fn(&Registers, &dyn Memory) -> Option<Registers>;
 
 /// Registers are kept in slots. A general register's slot is its DWARF number, and the pc's is the last.
 #[derive(Debug)]
@@ -28,9 +27,13 @@ pub struct Machine {
     pub code_address_mask: u64,
     /// For each slot, which word of the kernel's register set fills it.
     pub(super) kernel_order: &'static [usize],
-    pub caller_by_frame_pointer: Caller,
-    /// If these are the registers of the code that ends a signal handler, those that the signal interrupted.
-    pub interrupted_by_signal: Caller,
+    pub caller_by_frame_pointer: fn(&Registers, &dyn Memory) -> Option<Registers>,
+    /// The first eight bytes of the code to which a signal's handler returns.
+    pub(super) signal_return: u64,
+    /// Given the stack pointer with which the handler returns there.
+    pub signal_frame: fn(u64, &dyn Memory) -> Option<SignalFrame>,
+    /// The memory that the next instruction uses.
+    pub accesses: fn(&Registers, &dyn Memory) -> Vec<MemoryAccess>,
     /// Whether the code just before this address is a call.
     pub(super) ends_in_call: fn(&ElfFile, u64) -> bool,
 }
@@ -59,6 +62,12 @@ impl Machine {
             None => (memory.word(sp)?, sp.checked_add(8)?),
         };
         Some(registers.preserved().moved_to(pc, sp))
+    }
+
+    /// If these are the registers of the code that ends a signal handler, those that the signal interrupted.
+    pub fn interrupted_by_signal(&self, registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
+        memory.word(registers.pc()?).filter(|&code| code == self.signal_return)?;
+        (self.signal_frame)(registers.sp()?, memory).map(|frame| frame.interrupted)
     }
 
     /// Whether this could be a return address.

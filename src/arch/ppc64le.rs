@@ -1,15 +1,23 @@
+use ldtrace_model::event::AccessKind;
+
 use super::Registers;
+use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
 use super::machine::{Machine, instruction_before, slots};
 use crate::elf::ElfFile;
-use crate::memory::Memory;
+use crate::memory::{Memory, read_value};
 
 const LINK_REGISTER: u16 = 65;
 /// Where a function saves the link register, in its caller's frame.
 const SAVED_LINK: u64 = 16;
 /// `addi r1, r1, 128; li r0, __NR_rt_sigreturn`.
 const SIGNAL_RETURN: u64 = 0x3800_00ac_3821_0080;
-/// In a signal frame: after the space for the handler, and the start of the `ucontext_t`.
-const SAVED_REGISTERS: u64 = 128 + 232;
+/// A signal frame starts with this, and the `ucontext_t` follows.
+const HANDLER_SPACE: u64 = 128;
+const CONTEXT_BYTES: u64 = 1696;
+/// Two unused words and six instructions, after the contexts.
+const TRAMPOLINE_BYTES: u64 = 40;
+const SAVED_REGISTERS: u64 = 232;
+const SAVED_FAULT_ADDRESS: u64 = 41;
 
 pub static MACHINE: Machine = Machine {
     name: "ppc64le",
@@ -31,7 +39,9 @@ pub static MACHINE: Machine = Machine {
         28, 29, 30, 31, 36, 35, 32,
     ],
     caller_by_frame_pointer: caller_by_back_chain,
-    interrupted_by_signal,
+    signal_return: SIGNAL_RETURN,
+    signal_frame,
+    accesses: |registers, memory| access(registers, memory).into_iter().collect(),
     ends_in_call,
 };
 
@@ -41,9 +51,38 @@ fn caller_by_back_chain(registers: &Registers, memory: &dyn Memory) -> Option<Re
     Some(Registers::unknown(&MACHINE).moved_to(pc, sp))
 }
 
-fn interrupted_by_signal(registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
-    memory.word(registers.pc()?).filter(|&code| code == SIGNAL_RETURN)?;
-    Registers::of_kernel(&MACHINE, memory, registers.sp()?.wrapping_add(SAVED_REGISTERS))
+fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {
+    let context = sp.wrapping_add(HANDLER_SPACE);
+    // A kernel with transactional memory saves two contexts. Either way, pointers to both parts follow.
+    let mut pointers =
+        [1, 2].into_iter().map(|count| context.wrapping_add(count * CONTEXT_BYTES + TRAMPOLINE_BYTES));
+    let pointers = pointers.find(|address| memory.word(address.wrapping_add(8)) == Some(context));
+    Some(SignalFrame {
+        interrupted: Registers::of_kernel(&MACHINE, memory, context.wrapping_add(SAVED_REGISTERS))?,
+        info: pointers.and_then(|address| memory.word(address)).unwrap_or(0),
+        possible_faults: SignalFrame::ANY_FAULT,
+        fault_address: memory.word(context.wrapping_add(SAVED_REGISTERS + 8 * SAVED_FAULT_ADDRESS)),
+    })
+}
+
+/// Loads and stores of integers and floating-point numbers.
+fn access(registers: &Registers, memory: &dyn Memory) -> Option<MemoryAccess> {
+    let code: u32 = read_value(memory, registers.pc()?)?;
+    let (base, index) = (field(code, 16, 5) as u16, field(code, 11, 5) as u16);
+    let displacement = signed_field(code, 0, 16);
+    let (offset, is_load) = match field(code, 26, 6) {
+        opcode @ 32..=55 => (displacement, opcode & 4 == 0),
+        opcode @ (58 | 62) => (displacement & !3, opcode == 58),
+        // The forms that add two registers.
+        31 if matches!(field(code, 1, 5), 21 | 23) => (registers.get(index)?, field(code, 8, 1) == 0),
+        _ => return None,
+    };
+    // As a base, the first register stands for zero.
+    if base == 0 {
+        let kind = if is_load { AccessKind::Read } else { AccessKind::Write };
+        return Some(MemoryAccess { kind, address: offset, base_register: None });
+    }
+    MemoryAccess::through(base, offset, is_load, registers)
 }
 
 fn ends_in_call(file: &ElfFile, address: u64) -> bool {

@@ -1,48 +1,36 @@
 //! What the instruction at a fault was doing.
 
 use iced_x86::{
-    Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, OpAccess, Register,
+    Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, InstructionInfoFactory, OpAccess, Register,
 };
 use ldtrace_model::event::AccessKind;
 
 use super::registers::dwarf_number;
 use crate::arch::Registers;
+use crate::arch::fault::{FaultingInstruction, MemoryAccess};
 use crate::memory::Memory;
 
 const LONGEST_INSTRUCTION: usize = 15;
-const WIDEST_ACCESS: u64 = 64;
 
-pub struct FaultingInstruction {
-    pub text: String,
-    pub access: Option<MemoryAccess>,
-}
-
-pub struct MemoryAccess {
-    pub kind: AccessKind,
-    pub address: u64,
-    pub base_register: Option<u16>,
-}
-
-/// `reported` is the address that the kernel gave. It gives none for a protection fault.
-pub fn decode_fault(
-    registers: &Registers,
-    memory: &dyn Memory,
-    reported: Option<u64>,
-) -> Option<FaultingInstruction> {
+fn instruction_at_pc(registers: &Registers, memory: &dyn Memory) -> Option<Instruction> {
     let pc = registers.pc()?;
     let mut bytes = [0; LONGEST_INSTRUCTION];
     let length = memory.read(pc, &mut bytes);
     let instruction = Decoder::with_ip(64, &bytes[..length], pc, DecoderOptions::NONE).decode();
-    if instruction.is_invalid() {
-        return None;
-    }
+    (!instruction.is_invalid()).then_some(instruction)
+}
 
-    let value = |register: Register, _, _| match register {
+fn value_of(register: Register, registers: &Registers) -> Option<u64> {
+    match register {
         Register::ES | Register::CS | Register::SS | Register::DS => Some(0),
         _ => registers.get(dwarf_number(register)?),
-    };
+    }
+}
+
+pub(super) fn accesses(registers: &Registers, memory: &dyn Memory) -> Vec<MemoryAccess> {
+    let Some(instruction) = instruction_at_pc(registers, memory) else { return Vec::new() };
     let mut factory = InstructionInfoFactory::new();
-    let mut accesses = factory.info(&instruction).used_memory().iter().filter_map(|used| {
+    let accesses = factory.info(&instruction).used_memory().iter().filter_map(|used| {
         let kind = match used.access() {
             OpAccess::Read | OpAccess::CondRead => AccessKind::Read,
             OpAccess::None | OpAccess::NoMemAccess => return None,
@@ -50,12 +38,23 @@ pub fn decode_fault(
         };
         Some(MemoryAccess {
             kind,
-            address: used.try_virtual_address(0, value)?,
+            address: used.try_virtual_address(0, |register, _, _| value_of(register, registers))?,
             base_register: dwarf_number(used.base()),
         })
     });
+    accesses.collect()
+}
+
+pub fn decode_instruction(
+    registers: &Registers,
+    memory: &dyn Memory,
+    reported: Option<u64>,
+) -> Option<FaultingInstruction> {
+    let instruction = instruction_at_pc(registers, memory)?;
+    let value = |register, _, _| value_of(register, registers);
+    let mut accesses = accesses(registers, memory).into_iter();
     let access = match reported {
-        Some(address) => accesses.find(|access| address.wrapping_sub(access.address) < WIDEST_ACCESS),
+        Some(address) => accesses.find(|access| access.reaches(address)),
         None => accesses.find(|access| !is_canonical(access.address)),
     };
     // A jump to an address that cannot exist faults before it leaves.
@@ -74,7 +73,7 @@ pub fn decode_fault(
 }
 
 fn jump_target(
-    instruction: &iced_x86::Instruction,
+    instruction: &Instruction,
     registers: &Registers,
     memory: &dyn Memory,
     value: impl FnMut(Register, usize, usize) -> Option<u64>,

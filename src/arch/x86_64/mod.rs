@@ -7,7 +7,7 @@ mod thread;
 mod windows;
 
 pub use code::{CodeSource, Disassembly, Exit, IndirectCall, OpenCall, find_open_calls};
-pub use fault::{FaultingInstruction, decode_fault};
+pub(super) use fault::decode_instruction;
 pub use registers::{MACHINE, REGISTER_NAMES};
 pub use stubs::{JUMP_REACH, Patch, Stubs, mark_thunks};
 pub use thread::ThreadRegisters;

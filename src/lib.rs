@@ -10,6 +10,7 @@ pub mod commands;
 pub mod elf;
 pub mod glibc;
 pub mod inject;
+pub mod logs;
 pub mod memory;
 pub mod procfs;
 pub mod replay;

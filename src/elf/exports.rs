@@ -30,6 +30,11 @@ impl<'a> Exports<'a> {
         self.0.soname.unwrap_or_default()
     }
 
+    /// The libraries that it depends on.
+    pub fn needed(&self) -> &[&'a str] {
+        &self.0.libraries
+    }
+
     /// The name and address of each exported function.
     pub fn functions(&self) -> impl Iterator<Item = (&'a str, u64)> {
         let defined =

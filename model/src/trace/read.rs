@@ -76,6 +76,11 @@ impl<R: Read + Seek> TraceReader<R> {
         Ok(report)
     }
 
+    /// How many bytes of the file have been read.
+    pub fn position(&mut self) -> io::Result<u64> {
+        self.input.stream_position()
+    }
+
     /// Whether the entries ran out before the end that a finished trace has.
     pub fn is_cut_short(&self) -> bool {
         self.end == Some(End::Damage)

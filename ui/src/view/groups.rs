@@ -1,0 +1,154 @@
+//! Folds processes that did the same, and says what sets the others apart.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use ldtrace_model::report::{RankList, Severity};
+use ldtrace_model::timeline::Class;
+use ldtrace_model::{Pid, Text};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::story::Story;
+use crate::Trace;
+
+pub struct Group {
+    /// The first stands for them all.
+    pub members: Vec<usize>,
+    pub name: String,
+    /// How many ancestors it has.
+    pub depth: usize,
+    /// Of its worst finding.
+    pub severity: Option<Severity>,
+    /// How its libraries differ from those of most ranks.
+    pub oddity: Option<String>,
+}
+
+pub struct Groups {
+    /// Parents before their children; of siblings, those with findings and then the odd ones first.
+    pub list: Vec<Group>,
+    /// By index of process.
+    pub of_process: Vec<usize>,
+}
+
+impl Groups {
+    pub fn new(trace: Trace, stories: &[Story]) -> Self {
+        let processes = &trace.timeline.processes;
+        let mut findings: FxHashMap<Pid, Vec<usize>> = FxHashMap::default();
+        for (index, story) in
+            stories.iter().enumerate().filter(|(_, story)| story.finding.severity != Severity::Note)
+        {
+            story.finding.pids.iter().for_each(|&pid| findings.entry(pid).or_default().push(index));
+        }
+
+        // Position 0 is the parent of the processes that have none.
+        let mut tree = vec![Node::default()];
+        let mut positions = FxHashMap::default();
+        let mut of_process: Vec<usize> = Vec::with_capacity(processes.len());
+        for (index, process) in processes.iter().enumerate() {
+            let parent = process.parent.map_or(0, |parent| of_process[parent]);
+            let findings = findings.get(&process.pid);
+            let ending = process.ending.map(|ending| ending.to_string());
+            let likeness = (
+                parent,
+                &process.program,
+                process.rank.is_some(),
+                ending,
+                findings,
+                loads_hash(trace, index),
+            );
+            let position = *positions.entry(likeness).or_insert(tree.len());
+            if position == tree.len() {
+                tree.push(Node { finding: findings.map(|findings| findings[0]), ..Node::default() });
+                tree[parent].children.push(position);
+            }
+            tree[position].members.push(index);
+            of_process.push(position);
+        }
+
+        let mut list = in_order(trace, stories, &tree);
+        for (index, group) in list.iter().enumerate() {
+            group.members.iter().for_each(|&process| of_process[process] = index);
+        }
+        describe_odd_ranks(trace, &mut list);
+        Self { list, of_process }
+    }
+
+    pub fn of(&self, process: usize) -> &Group {
+        &self.list[self.of_process[process]]
+    }
+}
+
+#[derive(Default)]
+struct Node {
+    members: Vec<usize>,
+    children: Vec<usize>,
+    finding: Option<usize>,
+}
+
+fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
+    let processes = &trace.timeline.processes;
+    let mut list = Vec::new();
+    let mut pending = vec![(0, 0usize)];
+    while let Some((position, depth)) = pending.pop() {
+        let node = &tree[position];
+        let mut children = node.children.clone();
+        children.sort_by_key(|&child| {
+            let Node { members, finding, .. } = &tree[child];
+            let rank = processes[members[0]].rank;
+            (finding.unwrap_or(usize::MAX), rank.map_or(usize::MAX, |_| members.len()), rank)
+        });
+        pending.extend(children.into_iter().rev().map(|child| (child, depth + 1)));
+        let Some(depth) = depth.checked_sub(1) else { continue };
+
+        let story = node.finding.map(|finding| &stories[finding]);
+        let mut members = node.members.clone();
+        members.sort_by_key(|&member| {
+            (story.is_none_or(|story| story.process != member), processes[member].rank)
+        });
+        let ranks: BTreeSet<_> = members.iter().filter_map(|&member| processes[member].rank).collect();
+        let name = match members[..] {
+            _ if !ranks.is_empty() => RankList(&Vec::from_iter(ranks)).to_string(),
+            [only] => format!("{} {}", trace.process_name(only), processes[only].pid),
+            _ => format!("{} ×{}", trace.process_name(members[0]), members.len()),
+        };
+        list.push(Group {
+            members,
+            name,
+            depth,
+            severity: story.map(|story| story.finding.severity),
+            oddity: None,
+        });
+    }
+    list
+}
+
+/// The names that a process loaded itself.
+fn loads<'a>(trace: Trace<'a>, process: usize) -> FxHashSet<&'a Text> {
+    let spans = trace.timeline.contents[process].rows.iter().map(|&row| trace.timeline.span(row));
+    let loads = spans.filter(|span| span.class == Class::Load).filter_map(|span| span.library);
+    loads.map(|library| &trace.library(library).name).collect()
+}
+
+/// The same in whatever order the threads loaded them.
+fn loads_hash(trace: Trace, process: usize) -> u64 {
+    loads(trace, process).into_iter().map(|name| FxBuildHasher.hash_one(name)).fold(0, u64::wrapping_add)
+}
+
+fn describe_odd_ranks(trace: Trace, groups: &mut [Group]) {
+    let processes = &trace.timeline.processes;
+    let is_of_ranks = |group: &Group| processes[group.members[0]].rank.is_some();
+    let Some(most) = groups.iter().filter(|group| is_of_ranks(group)).max_by_key(|group| group.members.len())
+    else {
+        return;
+    };
+    let (usual, usual_count) = (loads(trace, most.members[0]), most.members.len());
+    for group in groups.iter_mut().filter(|group| is_of_ranks(group) && group.members.len() < usual_count) {
+        let own = loads(trace, group.members[0]);
+        let differences = [("also loads", own.difference(&usual)), ("does not load", usual.difference(&own))];
+        group.oddity = differences.into_iter().find_map(|(verb, names)| {
+            let others = names.clone().count().checked_sub(1)?;
+            let more = if others > 0 { format!(" and {others} more") } else { String::new() };
+            Some(format!("{verb} {}{more}", names.min()?.file_name()))
+        });
+    }
+}

@@ -1,0 +1,51 @@
+//! What was loaded at the cursor's moment.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::Pane;
+use crate::view::cells::{Text, moment, span};
+use crate::view::menu::{Mark, Scroll};
+use crate::view::tree::{Branch, Origin};
+use crate::view::{View, theme};
+
+impl View<'_> {
+    pub(in crate::view) fn select_library(&mut self, index: usize) {
+        let tree = self.library_tree();
+        self.libraries_menu.selected = index.min(tree.len().saturating_sub(1));
+        self.library = tree.get(self.libraries_menu.selected).map(|branch| branch.life.load);
+    }
+
+    /// Also returns the pane's status.
+    pub(super) fn draw_libraries(&mut self, buffer: &mut Buffer, area: Rect, mark: Mark) -> (Scroll, String) {
+        let (timeline, tree) = (self.trace.timeline, self.library_tree());
+        if self.library.is_none() {
+            let library = timeline.span(self.cursor).library;
+            let index = tree.iter().position(|branch| Some(branch.life.library) == library).unwrap_or(0);
+            self.libraries_menu.selected = index;
+            self.library =
+                tree.get(index).map(|branch| branch.life.load).filter(|_| self.focus == Pane::Libraries);
+        }
+        let mut items: Vec<_> = tree.iter().map(|branch| vec![self.branch_line(branch)]).collect();
+        if items.is_empty() {
+            items.push(vec![span("Nothing is loaded yet.", theme::FAINT).into()]);
+        }
+        let loaded = tree.iter().filter(|branch| branch.origin != Origin::Unloaded).count();
+        let now = moment(timeline.span(self.cursor).time_ns, timeline.end_ns);
+        let status = format!("{loaded} in {} at {now}", self.trace.process_name(self.process()));
+        (self.libraries_menu.draw(buffer, area, &items, mark), status)
+    }
+
+    fn branch_line(&self, Branch { life, stem, origin }: &Branch) -> Text {
+        let library = self.trace.library(life.library);
+        let is_destroyed = life.destroyed.is_some_and(|row| row <= self.cursor);
+        let (style, remark) = match origin {
+            Origin::Unloaded => (theme::FAINT, span(" × unloaded", theme::CAUTION)),
+            _ if is_destroyed => (theme::PLAIN, span(" † destroyed", theme::CAUTION)),
+            Origin::Opened => (theme::LIBRARY, span(" dlopen", theme::FAINT)),
+            Origin::Start | Origin::Needed => (theme::PLAIN, span("", theme::PLAIN)),
+        };
+        Line::from(vec![span(stem, theme::FAINT), span(library.short_name(), style), remark])
+    }
+}

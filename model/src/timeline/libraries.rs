@@ -21,8 +21,8 @@ pub struct Life {
     pub library: LibraryId,
     /// In an ancestor, if the process was forked with it.
     pub load: RowId,
-    /// Its first destructor or exit handler.
-    pub destroyed: Option<RowId>,
+    /// When its first destructor or exit handler returned.
+    pub destroyed_ns: Option<u64>,
     pub unload: Option<RowId>,
     pub start_ns: u64,
     /// At its unload, an exec, or the end of the process.
@@ -77,7 +77,7 @@ pub(super) fn tracks(
     let fork = timeline.first_from(start_ns);
     for track in of_parent {
         if let Some(life) = track.life_at(fork).filter(|life| life.end_ns >= start_ns) {
-            builder.begin(Life { destroyed: None, unload: None, start_ns, end_ns, ..*life }, &track.name);
+            builder.begin(Life { destroyed_ns: None, unload: None, start_ns, end_ns, ..*life }, &track.name);
         }
     }
     for &row in &timeline.contents[process].rows {
@@ -88,7 +88,7 @@ pub(super) fn tracks(
         let Some(library) = span.library else { continue };
         if span.class == Class::Load {
             let (start_ns, end_ns) = (span.time_ns, end_ns.max(span.time_ns));
-            let life = Life { library, load: row, destroyed: None, unload: None, start_ns, end_ns };
+            let life = Life { library, load: row, destroyed_ns: None, unload: None, start_ns, end_ns };
             builder.begin(life, &tables.library(library).name);
         }
         // A `dlopen` comes before the load that it causes.
@@ -102,7 +102,7 @@ pub(super) fn tracks(
         track.rows.push(row);
         let life = &mut track.lives[life];
         match span.class {
-            Class::Destructor => _ = life.destroyed.get_or_insert(row),
+            Class::Destructor if span.has_returned() => _ = life.destroyed_ns.get_or_insert(span.end_ns),
             Class::Unload => (life.unload, life.end_ns) = (Some(row), span.time_ns),
             _ => {}
         }

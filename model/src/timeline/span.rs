@@ -23,6 +23,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn has_returned(&self) -> bool {
+        self.outcome_at > 0
+    }
+
     /// Which of its thread's levels has it.
     pub fn level(&self) -> usize {
         (self.depth as usize).min(MAX_LEVELS - 1)

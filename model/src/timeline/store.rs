@@ -59,7 +59,7 @@ impl Store {
     }
 
     pub(super) fn outcome(&self, span: &Span) -> Option<Outcome> {
-        (span.outcome_at > 0).then(|| postcard::from_bytes(&self.packed[span.outcome_at..]).ok())?
+        span.has_returned().then(|| postcard::from_bytes(&self.packed[span.outcome_at..]).ok())?
     }
 
     pub(super) fn count(&self, span: &Span) -> u64 {

@@ -91,6 +91,10 @@ impl Builder<'_, '_> {
                 if *is_the_row {
                     self.add_fault();
                 }
+                if self.items.iter().any(|item| matches!(item, Item::Field("address", ..))) {
+                    // The fields say all that the step's text does.
+                    self.items[0] = Item::Title(trace.label(row).title(), theme::ALARM);
+                }
                 self.add_frames(step.stack.clone());
                 if *is_the_row {
                     self.items.push(Item::Heading(trace.label(row).verb));
@@ -130,13 +134,13 @@ impl Builder<'_, '_> {
                 _ => self.field(key, word(&value)),
             }
         }
-        if span.class.is_call() && timeline.row(row).outcome.is_none() {
+        if span.class.is_call() && !span.has_returned() {
             self.field("result", "it was not seen to return");
         }
         let thread = timeline.thread_of(row);
         let who =
             [trace.process_name(thread.process), format!("pid {}", timeline.process_of(row).pid)].join(", ");
-        let when = moment(span.time_ns, timeline.end_ns);
+        let when = moment(span.time_ns, span.time_ns);
         self.field("at", format!("{when} in {who}, {}", trace.thread_name(span.thread as usize)));
         let calls: Vec<_> = timeline.enclosing(row).map(|call| trace.label(call).title()).collect();
         if !calls.is_empty() {

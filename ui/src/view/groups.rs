@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
 use ldtrace_model::report::{RankList, Severity};
-use ldtrace_model::timeline::Class;
+use ldtrace_model::timeline::{Class, RowId};
 use ldtrace_model::{Pid, Text};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::story::Story;
 use crate::Trace;
@@ -19,8 +19,14 @@ pub struct Group {
     pub depth: usize,
     /// Of its worst finding.
     pub severity: Option<Severity>,
-    /// How its libraries differ from those of most ranks.
-    pub oddity: Option<String>,
+    pub oddity: Option<Oddity>,
+}
+
+/// How a group's libraries differ from those of most ranks.
+pub struct Oddity {
+    pub text: String,
+    /// The first that the others lack.
+    pub load: Option<RowId>,
 }
 
 pub struct Groups {
@@ -87,6 +93,8 @@ struct Node {
 
 fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
     let processes = &trace.timeline.processes;
+    let mut namesakes: FxHashMap<&Text, usize> = FxHashMap::default();
+    processes.iter().for_each(|process| *namesakes.entry(&process.program).or_default() += 1);
     let mut list = Vec::new();
     let mut pending = vec![(0, 0usize)];
     while let Some((position, depth)) = pending.pop() {
@@ -108,6 +116,7 @@ fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
         let ranks: BTreeSet<_> = members.iter().filter_map(|&member| processes[member].rank).collect();
         let name = match members[..] {
             _ if !ranks.is_empty() => RankList(&Vec::from_iter(ranks)).to_string(),
+            [only] if namesakes[&processes[only].program] == 1 => trace.process_name(only),
             [only] => format!("{} {}", trace.process_name(only), processes[only].pid),
             _ => format!("{} ×{}", trace.process_name(members[0]), members.len()),
         };
@@ -122,16 +131,17 @@ fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
     list
 }
 
-/// The names that a process loaded itself.
-fn loads<'a>(trace: Trace<'a>, process: usize) -> FxHashSet<&'a Text> {
-    let spans = trace.timeline.contents[process].rows.iter().map(|&row| trace.timeline.span(row));
-    let loads = spans.filter(|span| span.class == Class::Load).filter_map(|span| span.library);
-    loads.map(|library| &trace.library(library).name).collect()
+/// The names that a process loaded itself, each with its first load.
+fn loads<'a>(trace: Trace<'a>, process: usize) -> FxHashMap<&'a Text, RowId> {
+    let spans =
+        trace.timeline.contents[process].rows.iter().rev().map(|&row| (row, trace.timeline.span(row)));
+    let loads = spans.filter(|(_, span)| span.class == Class::Load);
+    loads.filter_map(|(row, span)| Some((&trace.library(span.library?).name, row))).collect()
 }
 
 /// The same in whatever order the threads loaded them.
 fn loads_hash(trace: Trace, process: usize) -> u64 {
-    loads(trace, process).into_iter().map(|name| FxBuildHasher.hash_one(name)).fold(0, u64::wrapping_add)
+    loads(trace, process).into_keys().map(|name| FxBuildHasher.hash_one(name)).fold(0, u64::wrapping_add)
 }
 
 fn describe_odd_ranks(trace: Trace, groups: &mut [Group]) {
@@ -144,11 +154,18 @@ fn describe_odd_ranks(trace: Trace, groups: &mut [Group]) {
     let (usual, usual_count) = (loads(trace, most.members[0]), most.members.len());
     for group in groups.iter_mut().filter(|group| is_of_ranks(group) && group.members.len() < usual_count) {
         let own = loads(trace, group.members[0]);
-        let differences = [("also loads", own.difference(&usual)), ("does not load", usual.difference(&own))];
-        group.oddity = differences.into_iter().find_map(|(verb, names)| {
-            let others = names.clone().count().checked_sub(1)?;
-            let more = if others > 0 { format!(" and {others} more") } else { String::new() };
-            Some(format!("{verb} {}{more}", names.min()?.file_name()))
+        let differences = [("also loads", &own, &usual), ("does not load", &usual, &own)];
+        group.oddity = differences.into_iter().find_map(|(verb, loads, lacking)| {
+            let only = loads.iter().filter(|(name, _)| !lacking.contains_key(*name));
+            let (name, &load) = only.clone().min_by_key(|(_, row)| **row)?;
+            // Another copy of the same library shows only in its path.
+            let is_a_copy = lacking.keys().any(|other| other.file_name() == name.file_name());
+            let mut text =
+                if is_a_copy { format!("loads {name}") } else { format!("{verb} {}", name.file_name()) };
+            text.extend(
+                Some(only.count() - 1).filter(|&more| more > 0).map(|more| format!(" and {more} more")),
+            );
+            Some(Oddity { text, load: own.contains_key(name).then_some(load) })
         });
     }
 }

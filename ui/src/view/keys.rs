@@ -104,7 +104,7 @@ impl View<'_> {
             Char('+' | '=') => self.zoom(1.0 / ZOOM_FACTOR),
             Char('-' | '_') => self.zoom(ZOOM_FACTOR),
             Char('s') => self.zoom_to_call(),
-            Char('0') => self.zoom_out_fully(),
+            Char('0') => self.window = self.window.whole(),
 
             Char(']') => self.show_next_finding(1),
             Char('[') => self.show_next_finding(-1),
@@ -143,7 +143,7 @@ impl View<'_> {
         }
         match pane {
             Pane::Timeline => {
-                let time_ns = self.trace.timeline.span(self.cursor).time_ns;
+                let time_ns = self.now();
                 self.select_lane(self.lanes.selected.saturating_add_signed(places), time_ns);
             }
             Pane::Findings => {

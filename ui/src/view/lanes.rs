@@ -7,7 +7,6 @@ use rustc_hash::FxHashSet;
 
 use super::View;
 
-pub const EVIDENCE_LINES: usize = 2;
 /// How many levels of calls a thread shows until it is opened.
 const FOLDED_LEVELS: usize = 2;
 const ROOMY_FOLDED_LEVELS: usize = 4;
@@ -197,8 +196,8 @@ impl Builder<'_, '_> {
                 .collect();
         }
         pinned.iter().for_each(|&track| self.add(Lane::Library { process, track, is_pinned: true }, indent));
-        if story.is_some_and(|story| !story.clues.is_empty()) {
-            (0..EVIDENCE_LINES).for_each(|line| self.add(Lane::Evidence { line }, indent));
+        if let Some(story) = story {
+            (0..story.callout_lines()).for_each(|line| self.add(Lane::Evidence { line }, indent));
             self.story = start..self.list.len();
         }
 

@@ -118,7 +118,7 @@ impl<'a> View<'a> {
             cursor: 0,
             finding: None,
             step: None,
-            window: Window::whole(timeline.end_ns),
+            window: Window::new(timeline.end_ns),
             lanes: Lanes::default(),
             list: EventList::new(trace),
             detail: None,
@@ -181,6 +181,10 @@ impl<'a> View<'a> {
 
     fn story(&self) -> Option<&Story<'a>> {
         self.finding.map(|finding| &self.stories[finding])
+    }
+
+    fn now(&self) -> u64 {
+        self.trace.timeline.span(self.cursor).time_ns
     }
 
     /// The cursor's.

@@ -54,7 +54,7 @@ impl View<'_> {
                 if lane < self.lanes.list.len() && at.x >= self.areas.tracks.x {
                     self.select_lane(lane, time_ns);
                 } else if lane < self.lanes.list.len() && line > 0 {
-                    self.select_lane(lane, self.trace.timeline.span(self.cursor).time_ns);
+                    self.select_lane(lane, self.now());
                     self.toggle_lane();
                 }
             }

@@ -5,7 +5,6 @@ use ldtrace_model::timeline::{Class, Life, RowId, first_after, last_before};
 use super::View;
 use super::lanes::Lane;
 use super::panes::Pane;
-use super::window::Window;
 
 impl View<'_> {
     pub(super) fn go_to(&mut self, row: RowId) {
@@ -61,16 +60,20 @@ impl View<'_> {
         self.set_focus(Pane::Findings);
     }
 
-    /// Without a finding, the place to start is the odd rank, or else the process that did the most.
+    /// Without a finding, the place to start is the odd rank or the busiest process, at what sets it apart
+    /// or else at its slowest `dlopen`.
     pub(super) fn show_overview(&mut self) {
-        let timeline = self.trace.timeline;
-        let mut firsts = self.groups.list.iter().map(|group| group.members[0]);
-        let rank = firsts.clone().find(|&process| timeline.processes[process].rank.is_some());
-        let process = rank
-            .or(firsts.by_ref().max_by_key(|&process| timeline.contents[process].rows.len()))
-            .unwrap_or(0);
+        let (timeline, groups) = (self.trace.timeline, &self.groups.list);
+        let of_ranks = groups.iter().find(|group| timeline.processes[group.members[0]].rank.is_some());
+        let busiest = || groups.iter().max_by_key(|group| timeline.contents[group.members[0]].rows.len());
+        let Some(group) = of_ranks.or_else(busiest) else { return };
+        let (process, odd_load) = (group.members[0], group.oddity.as_ref().and_then(|oddity| oddity.load));
+        let slowest = timeline.contents[process].rows.iter().rev().copied().max_by_key(|&row| {
+            let span = timeline.span(row);
+            (span.class == Class::Open).then(|| span.end_ns - span.time_ns)
+        });
         self.open_only(process);
-        self.go_to(timeline.contents[process].rows.first().copied().unwrap_or(0));
+        self.go_to(odd_load.or(slowest).unwrap_or(0));
     }
 
     fn open_only(&mut self, process: usize) {
@@ -130,7 +133,7 @@ impl View<'_> {
         let (timeline, columns) = (self.trace.timeline, self.areas.tracks.width);
         let lane = self.lanes.current().lane;
         let rows = self.rows_of(lane);
-        let time_ns = timeline.span(self.cursor).time_ns;
+        let time_ns = self.now();
         let column = self.window.column(time_ns, columns).max(0) as u16;
         let edge = timeline.first_from(self.window.time_at(column + u16::from(is_forward), columns));
         let skips = self.window.contains(time_ns) && !matches!(lane, Lane::Evidence { .. });
@@ -145,7 +148,7 @@ impl View<'_> {
     }
 
     pub(super) fn zoom(&mut self, factor: f64) {
-        let time_ns = self.trace.timeline.span(self.cursor).time_ns;
+        let time_ns = self.now();
         let middle = self.window.start_ns + self.window.width_ns / 2;
         self.window =
             self.window.zoomed(factor, if self.window.contains(time_ns) { time_ns } else { middle });
@@ -160,10 +163,6 @@ impl View<'_> {
             Some(span) => self.window = self.window.around(span.time_ns, span.end_ns),
             None => self.tell("this event is in no call"),
         }
-    }
-
-    pub(super) fn zoom_out_fully(&mut self) {
-        self.window = Window::whole(self.trace.timeline.end_ns);
     }
 
     pub(super) fn go_to_load(&mut self) {

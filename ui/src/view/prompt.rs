@@ -37,6 +37,7 @@ impl View<'_> {
     }
 
     pub(super) fn type_into(&mut self, mut prompt: Prompt, key: KeyEvent) {
+        let is_valid = prompt.earlier.is_none() || Filter::parse(&prompt.text).is_ok();
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), true) => {
                 match prompt.earlier {
@@ -45,11 +46,7 @@ impl View<'_> {
                 }
                 return self.go_to(prompt.origin);
             }
-            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => {
-                if prompt.earlier.is_none() || Filter::parse(&prompt.text).is_ok() {
-                    return;
-                }
-            }
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) if is_valid => return,
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => _ = prompt.text.pop(),
             (KeyCode::Char('u'), true) => prompt.text.clear(),
             (KeyCode::Char('w'), true) => {

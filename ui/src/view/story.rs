@@ -49,6 +49,15 @@ impl<'a> Story<'a> {
         self.clues.iter().position(|clue| clue.is_alarm)
     }
 
+    /// How many lines the names of its steps get under the tracks.
+    pub fn callout_lines(&self) -> usize {
+        match self.clues.len() {
+            count @ 0..=2 => count,
+            3..=5 => 2,
+            _ => 3,
+        }
+    }
+
     pub fn step_at(&self, row: RowId) -> Option<usize> {
         self.clues.iter().position(|clue| clue.row == row && clue.is_the_row)
     }

@@ -29,7 +29,7 @@ pub type Needs = FxHashMap<ldtrace_model::Text, Vec<String>>;
 impl View<'_> {
     /// Those that are loaded at the cursor, and then those that have been unloaded.
     pub(super) fn library_tree(&mut self) -> Vec<Branch> {
-        let (cursor, now) = (self.cursor, self.trace.timeline.span(self.cursor).time_ns);
+        let (cursor, now) = (self.cursor, self.now());
         let lives =
             self.trace.libraries(self.process()).iter().filter_map(|track| track.life_at(cursor).copied());
         let (unloaded, mut loaded): (Vec<_>, Vec<_>) =

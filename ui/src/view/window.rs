@@ -3,6 +3,9 @@
 use super::cells::unit_of;
 
 const NARROWEST_NS: u64 = 200;
+/// Enough for `■ SIGSEGV`.
+const MARGIN_COLUMNS: u16 = 10;
+const FEWEST_COLUMNS: u16 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -13,9 +16,20 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn whole(end_ns: u64) -> Self {
-        let limit_ns = end_ns.saturating_add(end_ns / 5).max(NARROWEST_NS);
-        Self { start_ns: 0, width_ns: limit_ns, limit_ns }
+    pub fn new(end_ns: u64) -> Self {
+        Self { start_ns: 0, width_ns: 0, limit_ns: 0 }.fitted(end_ns, FEWEST_COLUMNS)
+    }
+
+    /// Makes the room after the end of the trace the same number of columns on any screen.
+    pub fn fitted(self, end_ns: u64, columns: u16) -> Self {
+        let margin_ns = end_ns / u64::from(columns.max(FEWEST_COLUMNS) - MARGIN_COLUMNS);
+        let limit_ns = end_ns.saturating_add(margin_ns * u64::from(MARGIN_COLUMNS)).max(NARROWEST_NS);
+        let fitted = Self { limit_ns, ..self };
+        if self == self.whole() { fitted.whole() } else { fitted.placed(self.start_ns, self.width_ns) }
+    }
+
+    pub fn whole(self) -> Self {
+        Self { start_ns: 0, width_ns: self.limit_ns, ..self }
     }
 
     fn placed(self, start_ns: u64, width_ns: u64) -> Self {

@@ -1,25 +1,33 @@
 //! Places the numbered steps of a finding under their moments, so that none hides another.
 
+use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
+use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::track::{Scale, Track};
 use crate::view::cells::span;
-use crate::view::lanes::EVIDENCE_LINES;
 use crate::view::story::Story;
 use crate::view::theme;
 
 pub struct Callout {
     pub step: usize,
+    /// Of its stem, which comes down to its line.
     pub column: i32,
-    pub line: usize,
+    style: Style,
+    shape: Shape,
+}
+
+#[derive(Clone)]
+struct Shape {
+    line: usize,
     columns: RangeInclusive<i32>,
     spans: Vec<Span<'static>>,
 }
 
 /// Steps that share a column are moved apart, so that their order shows.
-pub fn place(story: &Story, current: Option<usize>, scale: &Scale) -> Vec<Callout> {
+fn stems(story: &Story, scale: &Scale) -> Vec<(usize, i32)> {
     let mut stems: Vec<(usize, i32)> = Vec::new();
     for (step, clue) in
         story.clues.iter().enumerate().filter(|(_, clue)| scale.window.contains(clue.step.time_ns))
@@ -27,7 +35,13 @@ pub fn place(story: &Story, current: Option<usize>, scale: &Scale) -> Vec<Callou
         let after_last = stems.last().map_or(0, |(_, column)| column + 1);
         stems.push((step, scale.column(clue.step.time_ns).max(after_last)));
     }
+    stems
+}
 
+/// Each takes the highest line on which it hides no other stem or name. Where steps crowd, the first
+/// go lowest, and so form stairs. One that fits nowhere has only its number.
+pub fn place(story: &Story, current: Option<usize>, scale: &Scale) -> Vec<Callout> {
+    let (stems, lines) = (stems(story, scale), story.callout_lines());
     let mut placed: Vec<Callout> = Vec::new();
     for &(step, column) in &stems {
         let clue = &story.clues[step];
@@ -35,47 +49,58 @@ pub fn place(story: &Story, current: Option<usize>, scale: &Scale) -> Vec<Callou
         let text_style = if current == Some(step) { style.reversed() } else { style };
         let text = span(format!("{} {}", step + 1, clue.step.label), text_style);
         let width = text.width() as i32;
-        let shapes = [
-            (column..=column + width, vec![span("╰", style), text.clone()]),
-            (column - width..=column, vec![text, span("╯", style)]),
-        ];
-        let is_free = |line: usize, columns: &RangeInclusive<i32>| {
-            let overlaps = |other: &Callout| {
-                (other.line == line
-                    && *other.columns.start() <= columns.end() + 1
-                    && *columns.start() <= other.columns.end() + 1
-                    && !(other.column + 1 == column
-                        && *columns.start() == column
-                        && *other.columns.end() == other.column))
-                    || (other.line > line && columns.contains(&other.column))
-            };
-            let hides_later = |&(other, column): &(usize, i32)| other > step && columns.contains(&column);
-            *columns.start() >= 0
-                && *columns.end() <= scale.last_column()
-                && !placed.iter().any(overlaps)
-                && (line + 1 == EVIDENCE_LINES || !stems.iter().any(hides_later))
+        let shapes = (0..lines).flat_map(|line| {
+            let right =
+                Shape {
+                    line, columns: column..=column + width, spans: vec![span("╰", style), text.clone()]
+                };
+            [
+                right,
+                Shape {
+                    line, columns: column - width..=column, spans: vec![text.clone(), span("╯", style)]
+                },
+            ]
+        });
+        let is_in_sight =
+            |shape: &Shape| *shape.columns.start() >= 0 && *shape.columns.end() <= scale.last_column();
+        let free: Vec<_> = shapes
+            .filter(is_in_sight)
+            .filter(|shape| !placed.iter().any(|other| other.meets(shape, column)))
+            .collect();
+        let hides_later = |shape: &Shape| {
+            stems.iter().any(|(other, column)| *other > step && shape.columns.contains(column))
         };
-        let mut choices = (0..EVIDENCE_LINES)
-            .flat_map(|line| shapes.clone().map(|(columns, spans)| (line, columns, spans)));
-        let (line, columns, spans) = choices
-            .find(|(line, columns, _)| is_free(*line, columns))
-            .unwrap_or_else(|| (0, column..=column, vec![span((step + 1) % 10, text_style)]));
-        placed.push(Callout { step, column, line, columns, spans });
+        let lowest = || free.iter().rfind(|shape| *shape.columns.start() == column && shape.line > 0);
+        let shape =
+            free.iter().find(|shape| !hides_later(shape)).or_else(lowest).cloned().unwrap_or_else(|| Shape {
+                line: 0,
+                columns: column..=column,
+                spans: vec![span((step + 1) % 10, text_style)],
+            });
+        placed.push(Callout { step, column, style, shape });
     }
     placed
 }
 
 impl Callout {
+    /// Whether a later shape, whose stem is at this column, would cross it.
+    fn meets(&self, later: &Shape, stem: i32) -> bool {
+        match self.shape.line.cmp(&later.line) {
+            Ordering::Less => self.shape.columns.contains(&stem),
+            // Two names need a space between them.
+            Ordering::Equal => {
+                *later.columns.start() <= self.shape.columns.end() + i32::from(*later.columns.start() != stem)
+            }
+            Ordering::Greater => later.columns.contains(&self.column),
+        }
+    }
+
     pub fn draw(&self, track: &mut Track, line: usize) {
-        if line < self.line {
-            track.mark(
-                self.column,
-                "│",
-                self.spans.iter().map(|span| span.style).fold(theme::PLAIN, |_, style| style).not_reversed(),
-            );
-        } else if line == self.line {
-            let mut column = *self.columns.start();
-            for span in &self.spans {
+        if line < self.shape.line {
+            track.mark(self.column, "│", self.style);
+        } else if line == self.shape.line {
+            let mut column = *self.shape.columns.start();
+            for span in &self.shape.spans {
                 track.put(column, span);
                 column += span.width() as i32;
             }

@@ -22,6 +22,7 @@ impl View<'_> {
         let names_width = (area.width / 5).clamp(21, 36).min(area.width / 2);
         let tracks = Rect { x: area.x + names_width, width: area.width - names_width, ..area };
         self.areas.tracks = tracks;
+        self.window = self.window.fitted(self.trace.timeline.end_ns, tracks.width);
         let scroll = self.scroll_lanes(area.height.saturating_sub(1).into());
 
         let scale = Scale::new(self.window, tracks.width, self.trace.timeline);
@@ -29,7 +30,7 @@ impl View<'_> {
         let callouts = story.map(|story| callouts::place(story, self.step, &scale)).unwrap_or_default();
         let of_step =
             callouts.iter().find(|callout| Some(callout.step) == self.step).map(|callout| callout.column);
-        let cursor = of_step.unwrap_or_else(|| scale.column(self.trace.timeline.span(self.cursor).time_ns));
+        let cursor = of_step.unwrap_or_else(|| scale.column(self.now()));
         let painter = Painter { view: self, scale: &scale, callouts: &callouts };
 
         let mut rows = area.rows().zip(tracks.rows());
@@ -101,6 +102,9 @@ impl View<'_> {
                 let name = trace.libraries(process)[track].name.file_name().into_owned();
                 (name, if is_pinned { theme::LIBRARY } else { theme::FAINT })
             }
+            Lane::MoreLibraries { process, count } if count < trace.libraries(process).len() => {
+                (counted(count as u64, "more library", "more libraries"), theme::FAINT)
+            }
             Lane::MoreLibraries { count, .. } => {
                 (counted(count as u64, "library", "libraries"), theme::FAINT)
             }
@@ -119,10 +123,14 @@ impl View<'_> {
         if process.rank.is_some() { name } else { format!("{name} {}", process.pid) }
     }
 
-    /// On the pane's lower border, the part of the whole job that is in sight.
-    pub(super) fn draw_overview(&self, buffer: &mut Buffer, y: u16) {
-        let (window, area) = (self.window, Rect { y, height: 1, ..self.areas.tracks });
-        let whole = super::window::Window::whole(self.trace.timeline.end_ns);
+    /// On the pane's lower border: how many lanes are out of sight, and which part of the job is in sight.
+    pub(super) fn draw_overview(&self, buffer: &mut Buffer, border: Rect, scroll: Scroll) {
+        let hidden = scroll.length.saturating_sub(scroll.top + scroll.height);
+        if hidden > 0 {
+            cells::write(buffer, border, &span(format!(" ↓ {hidden} more "), theme::FAINT).into());
+        }
+        let (window, area) = (self.window, Rect { y: border.y, height: 1, ..self.areas.tracks });
+        let whole = window.whole();
         if window != whole {
             let [start, end] =
                 [window.start_ns, window.end_ns()].map(|time_ns| whole.column(time_ns, area.width));

@@ -78,6 +78,7 @@ impl Painter<'_, '_> {
             None => ("running".to_owned(), theme::FAINT),
         };
         if *life.end() >= 0 {
+            track.fill(life.end() + 1..=life.end() + NAME_COLUMNS * 4, " ", theme::PLAIN);
             track.mark(*life.end(), if process.ending.is_some() { "■" } else { "▸" }, style);
             track.write(life.end() + 2..=scale.last_column(), || ending, style);
         }
@@ -91,7 +92,7 @@ impl Painter<'_, '_> {
         }
         if let Some(oddity) = &self.view.groups.of(index).oddity {
             let start = (*life.start()).max(0);
-            track.write(start..=life.end() - 2, || format!("≠ {oddity} "), theme::CAUTION.bold());
+            track.write(start..=life.end() - 2, || format!("≠ {} ", oddity.text), theme::CAUTION.bold());
         }
     }
 
@@ -161,7 +162,7 @@ impl Painter<'_, '_> {
             let Some(life) = rest.first() else { break };
             let end = scale.column(life.end_ns);
             track.fill(start..=end, body, theme::LIBRARY);
-            let destroyed = life.destroyed.map(|row| scale.column(timeline.span(row).time_ns));
+            let destroyed = life.destroyed_ns.map(|time_ns| scale.column(time_ns));
             if let Some(destroyed) = destroyed {
                 track.fill(destroyed..=end, "┅", theme::CAUTION);
                 track.mark(destroyed, "†", theme::CAUTION.bold());

@@ -105,7 +105,7 @@ impl<'a> View<'a> {
 fn without_directories(text: &str) -> String {
     let parts = text.split('"').enumerate();
     let parts = parts.map(|(index, part)| {
-        if index % 2 == 1 && part.starts_with('/') && !part.contains(' ') {
+        if index % 2 == 1 && part.starts_with(['/', '.']) && !part.contains(' ') {
             crate::label::file_name(part)
         } else {
             part

@@ -32,14 +32,14 @@ impl View<'_> {
             items.push(vec![span("Nothing is loaded yet.", theme::FAINT).into()]);
         }
         let loaded = tree.iter().filter(|branch| branch.origin != Origin::Unloaded).count();
-        let now = moment(timeline.span(self.cursor).time_ns, timeline.end_ns);
+        let now = moment(self.now(), self.now());
         let status = format!("{loaded} in {} at {now}", self.trace.process_name(self.process()));
         (self.libraries_menu.draw(buffer, area, &items, mark), status)
     }
 
     fn branch_line(&self, Branch { life, stem, origin }: &Branch) -> Text {
         let library = self.trace.library(life.library);
-        let is_destroyed = life.destroyed.is_some_and(|row| row <= self.cursor);
+        let is_destroyed = life.destroyed_ns.is_some_and(|time_ns| time_ns <= self.now());
         let (style, remark) = match origin {
             Origin::Unloaded => (theme::FAINT, span(" × unloaded", theme::CAUTION)),
             _ if is_destroyed => (theme::PLAIN, span(" † destroyed", theme::CAUTION)),

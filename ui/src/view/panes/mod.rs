@@ -137,7 +137,7 @@ impl View<'_> {
         draw_scrollbar(buffer, area, scroll);
         let Some(bottom) = area.inner(Margin::new(2, 0)).rows().next_back() else { return };
         if pane == Pane::Timeline {
-            self.draw_overview(buffer, bottom.y);
+            self.draw_overview(buffer, bottom, scroll);
             self.draw_time(buffer, Rect { y: area.y, ..bottom }, tabs.len() == 1);
         } else if !status.is_empty() {
             let status = cells::fitted(format!(" {status} "), bottom.width.into(), theme::FAINT);
@@ -147,10 +147,7 @@ impl View<'_> {
 
     fn draw_time(&self, buffer: &mut Buffer, border: Rect, has_room: bool) {
         let timeline = self.trace.timeline;
-        let cursor = span(
-            format!(" ▼ {} ", moment(timeline.span(self.cursor).time_ns, timeline.end_ns)),
-            theme::ACCENT,
-        );
+        let cursor = span(format!(" ▼ {} ", moment(self.now(), self.now())), theme::ACCENT);
         let width = format!(
             "· {} of {} ",
             duration(self.window.width_ns.min(timeline.end_ns)),

@@ -7,6 +7,7 @@ pub mod arch;
 pub mod cli;
 pub mod collect;
 pub mod commands;
+pub mod cores;
 pub mod elf;
 pub mod glibc;
 pub mod inject;

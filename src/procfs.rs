@@ -66,7 +66,8 @@ impl Status {
 }
 
 /// The auxiliary vector of a 64-bit process.
-pub struct Auxv(Vec<u8>);
+#[derive(Default)]
+pub struct Auxv(pub Vec<u8>);
 
 impl Auxv {
     pub fn of(tid: Tid) -> Self {

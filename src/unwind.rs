@@ -1,5 +1,6 @@
 //! Walks a thread's stack by the call frame information of its libraries.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindContext, UnwindExpression, Value};
@@ -62,6 +63,27 @@ enum Step {
 impl Unwinder {
     pub fn unwind(&mut self, registers: Registers, memory: &dyn Memory, map: &impl CodeMap) -> Unwound {
         self.unwind_visiting(registers, memory, map, |_| {})
+    }
+
+    /// Also gives the registers of each frame of the stack.
+    pub fn unwind_with_registers(
+        &mut self,
+        registers: Registers,
+        memory: &dyn Memory,
+        map: &impl CodeMap,
+    ) -> (Stack, Vec<Registers>) {
+        let (mut inner, mut outer) = (Vec::new(), VecDeque::new());
+        let unwound = self.unwind_visiting(registers, memory, map, |visit| {
+            if inner.len() < INNER_FRAMES {
+                return inner.push(*visit.registers);
+            }
+            if outer.len() == OUTER_FRAMES {
+                outer.pop_front();
+            }
+            outer.push_back(*visit.registers);
+        });
+        inner.extend(outer);
+        (unwound.stack, inner)
     }
 
     /// Also shows each frame to `visit`, innermost first, even those that the stack omits.

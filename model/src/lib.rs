@@ -1,5 +1,6 @@
 //! The facts of a traced job, the file that stores them, and the report that explains them.
 
+pub mod cores;
 pub mod event;
 pub mod report;
 pub mod signal;

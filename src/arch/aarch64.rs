@@ -29,7 +29,7 @@ pub static MACHINE: Machine = Machine {
         28, 29, 30, 31, 32,
     ],
     caller_by_frame_pointer: |registers, memory| caller_by_frame_record(FRAME_POINTER, registers, memory),
-    signal_return: SIGNAL_RETURN,
+    signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: |registers, memory| access(registers, memory).into_iter().collect(),
     ends_in_call,

@@ -29,7 +29,7 @@ pub struct Machine {
     pub(super) kernel_order: &'static [usize],
     pub caller_by_frame_pointer: fn(&Registers, &dyn Memory) -> Option<Registers>,
     /// The first eight bytes of the code to which a signal's handler returns.
-    pub(super) signal_return: u64,
+    pub(super) signal_returns: &'static [u64],
     /// Given the stack pointer with which the handler returns there.
     pub signal_frame: fn(u64, &dyn Memory) -> Option<SignalFrame>,
     /// The memory that the next instruction uses.
@@ -66,7 +66,7 @@ impl Machine {
 
     /// If these are the registers of the code that ends a signal handler, those that the signal interrupted.
     pub fn interrupted_by_signal(&self, registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
-        memory.word(registers.pc()?).filter(|&code| code == self.signal_return)?;
+        memory.word(registers.pc()?).filter(|code| self.signal_returns.contains(code))?;
         (self.signal_frame)(registers.sp()?, memory).map(|frame| frame.interrupted)
     }
 

@@ -11,8 +11,10 @@ const LINK_REGISTER: u16 = 65;
 const SAVED_LINK: u64 = 16;
 /// `addi r1, r1, 128; li r0, __NR_rt_sigreturn`.
 const SIGNAL_RETURN: u64 = 0x3800_00ac_3821_0080;
-/// A signal frame starts with this, and the `ucontext_t` follows.
-const HANDLER_SPACE: u64 = 128;
+/// `li r0, __NR_rt_sigreturn; sc`.
+const QEMU_SIGNAL_RETURN: u64 = 0x4400_0002_3800_00ac;
+/// A signal frame starts with this, and the `ucontext_t` follows. The second is qemu's.
+const HANDLER_SPACES: [u64; 2] = [128, 144];
 const CONTEXT_BYTES: u64 = 1696;
 /// Two unused words and six instructions, after the contexts.
 const TRAMPOLINE_BYTES: u64 = 40;
@@ -39,7 +41,7 @@ pub static MACHINE: Machine = Machine {
         28, 29, 30, 31, 36, 35, 32,
     ],
     caller_by_frame_pointer: caller_by_back_chain,
-    signal_return: SIGNAL_RETURN,
+    signal_returns: &[SIGNAL_RETURN, QEMU_SIGNAL_RETURN],
     signal_frame,
     accesses: |registers, memory| access(registers, memory).into_iter().collect(),
     ends_in_call,
@@ -52,7 +54,10 @@ fn caller_by_back_chain(registers: &Registers, memory: &dyn Memory) -> Option<Re
 }
 
 fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {
-    let context = sp.wrapping_add(HANDLER_SPACE);
+    let interrupted_sp = memory.word(sp)?;
+    let mut contexts = HANDLER_SPACES.into_iter().map(|space| sp.wrapping_add(space));
+    let context = contexts
+        .find(|context| memory.word(context.wrapping_add(SAVED_REGISTERS + 8)) == Some(interrupted_sp))?;
     // A kernel with transactional memory saves two contexts. Either way, pointers to both parts follow.
     let mut pointers =
         [1, 2].into_iter().map(|count| context.wrapping_add(count * CONTEXT_BYTES + TRAMPOLINE_BYTES));

@@ -88,6 +88,14 @@ impl Registers {
         &self.values[..self.machine.register_names.len()]
     }
 
+    /// The same, with `None` for each that is not known.
+    pub fn known(&self) -> impl Iterator<Item = Option<u64>> {
+        self.values()
+            .iter()
+            .enumerate()
+            .map(|(slot, &value)| (self.known & (1 << slot) != 0).then_some(value))
+    }
+
     fn slot(&self, number: u16) -> Option<usize> {
         let Machine { register_names, stack_pointer, renumbered, .. } = self.machine;
         let general = register_names.len() - renumbered.len();

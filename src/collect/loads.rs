@@ -14,7 +14,7 @@ use crate::elf::{ElfFile, FileStore};
 use crate::inject::Record;
 use crate::procfs::{self, Mapping};
 
-const VDSO_NAME: &str = "linux-vdso.so.1";
+pub const VDSO_NAME: &str = "linux-vdso.so.1";
 
 impl Collector {
     pub(super) fn on_load(&mut self, at: Origin, record: &Record) {
@@ -78,7 +78,7 @@ impl Collector {
         }
     }
 
-    fn add_library(
+    pub(super) fn add_library(
         &mut self,
         at: Origin,
         mut library: Library,

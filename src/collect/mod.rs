@@ -5,8 +5,13 @@ mod calls;
 mod fold;
 mod inspect;
 mod loads;
+mod narrator;
 pub mod privacy;
 mod records;
+
+pub use address_map::{AddressMap, Mapped};
+pub use loads::VDSO_NAME;
+pub use narrator::Narrator;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,7 +21,6 @@ use ldtrace_model::tables::{LibraryId, Stack, StackId, Tables};
 use ldtrace_model::{Pid, Tid};
 use rustc_hash::FxHashMap;
 
-use self::address_map::AddressMap;
 use self::calls::OpenCalls;
 use self::fold::Folder;
 use crate::elf::{ElfFile, FileStore};

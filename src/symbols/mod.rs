@@ -1,10 +1,12 @@
 //! Gives addresses their names, files and lines. Nothing is read until a name is asked for.
 
 mod debug_files;
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod table;
 
+pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 
 use std::cell::{OnceCell, RefCell};
@@ -16,6 +18,7 @@ use ldtrace_model::tables::{FileIdentity, Library};
 use rustc_hash::FxHashMap;
 use typed_arena::Arena;
 
+use self::debug_files::DebugPlaces;
 use self::dwarf::Lines;
 use self::table::SymbolTable;
 use crate::elf::{ElfFile, FileStore, FrameTables};
@@ -55,7 +58,7 @@ pub struct Storage {
 pub struct Symbolizer<'a> {
     storage: &'a Storage,
     store: FileStore,
-    debug_roots: Vec<PathBuf>,
+    debug_roots: DebugPlaces<'a>,
     by_identity: RefCell<FxHashMap<FileIdentity, Option<Rc<FileSymbols<'a>>>>>,
 }
 
@@ -69,11 +72,18 @@ struct FileSymbols<'a> {
 impl<'a> Symbolizer<'a> {
     /// `debug_roots` are searched for separate debug files before the system's directory.
     pub fn new(storage: &'a Storage, debug_roots: &[PathBuf]) -> Self {
-        let debug_roots = [debug_roots, &["/usr/lib/debug".into()]].concat();
+        let debug_roots =
+            DebugPlaces { roots: [debug_roots, &["/usr/lib/debug".into()]].concat(), servers: None };
         let symbolizer =
             Self { storage, store: FileStore::default(), debug_roots, by_identity: RefCell::default() };
         symbolizer.use_files(FileStore::vdso());
         symbolizer
+    }
+
+    /// They are asked for the debug files that are not on this machine.
+    pub fn with_servers(mut self, servers: Option<&'a Debuginfod>) -> Self {
+        self.debug_roots.servers = servers;
+        self
     }
 
     /// Files that are open already, and need not still be at their paths.

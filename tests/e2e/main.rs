@@ -4,6 +4,7 @@
 
 mod backtraces;
 mod bad_input;
+mod cores;
 mod debug_info;
 mod event_filters;
 mod fault_handlers;

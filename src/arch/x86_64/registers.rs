@@ -21,7 +21,7 @@ pub static MACHINE: Machine = Machine {
     code_address_mask: u64::MAX,
     kernel_order: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
     caller_by_frame_pointer: |registers, memory| caller_by_frame_record(RBP, registers, memory),
-    signal_return: SIGNAL_RETURN,
+    signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: super::fault::accesses,
     ends_in_call,

@@ -1,0 +1,73 @@
+//! `ldtrace core`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use ldtrace_model::cores::CoreReport;
+
+use super::{debuginfod, print, say};
+use crate::cli;
+use crate::cores::{self, Search};
+use crate::elf::FileStore;
+use crate::symbols::{Storage, Symbolizer};
+
+pub fn core(options: &cli::Core) -> anyhow::Result<()> {
+    if let Some(root) = &options.sysroot {
+        ensure!(root.is_dir(), "--sysroot {} is not a folder", root.display());
+    }
+    let (store, servers, storage) = (FileStore::default(), debuginfod(), Storage::default());
+    let (exe, sysroot) = (options.exe.as_deref(), options.sysroot.as_deref());
+    let search = Search { exe, sysroot, store: &store, servers: servers.as_ref() };
+    let debug_roots =
+        options.symbols.debug_dir.iter().cloned().chain(sysroot.map(|root| root.join("usr/lib/debug")));
+    let symbolizer =
+        Symbolizer::new(&storage, &debug_roots.collect::<Vec<_>>()).with_servers(servers.as_ref());
+
+    let paths = core_files(&options.cores)?;
+    let mut job: Option<CoreReport> = None;
+    for path in &paths {
+        let read = cores::read(path, &search, &symbolizer).with_context(|| path.display().to_string());
+        match (read.map(|core| core.diagnose(&symbolizer)), &mut job) {
+            (Ok(report), Some(job)) => job.merge(report),
+            (Ok(report), None) => job = Some(report),
+            (Err(error), _) if paths.len() == 1 => return Err(error),
+            (Err(error), _) => say(format_args!("left out {error:#}")),
+        }
+    }
+    let mut job = job.context("none of the files could be read as a core")?;
+    job.put_odd_ones_first();
+
+    let mut text = Vec::new();
+    if options.json {
+        ldtrace_ui::write_json(&mut text, &job)?;
+    } else {
+        ldtrace_ui::cores::write(&mut text, &job, options.verbose)?;
+    }
+    print(io::stdout(), &text).context("cannot write the report")
+}
+
+/// A folder stands for the files in it whose names say that they are cores.
+fn core_files(arguments: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for argument in arguments {
+        if !argument.is_dir() {
+            paths.push(argument.clone());
+            continue;
+        }
+        let entries = argument.read_dir().with_context(|| format!("cannot list {}", argument.display()))?;
+        let mut found: Vec<_> =
+            entries.flatten().map(|entry| entry.path()).filter(|path| is_named_core(path)).collect();
+        ensure!(!found.is_empty(), "no file in {} has `core` in its name", argument.display());
+        found.sort();
+        paths.extend(found);
+    }
+    let mut seen = rustc_hash::FxHashSet::default();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    Ok(paths)
+}
+
+fn is_named_core(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.is_file() && name.split(['.', '-', '_']).any(|word| ["core", "coredump"].contains(&word))
+}

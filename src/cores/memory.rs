@@ -1,0 +1,30 @@
+//! The memory of the dead process: the core, with code and constants filled in from the files.
+
+use super::dump::{Dump, read_in_pieces};
+use crate::collect::AddressMap;
+use crate::memory::{Memory, MemoryCopy};
+
+pub struct CoreMemory<'a> {
+    pub dump: &'a Dump,
+    pub map: &'a AddressMap,
+}
+
+impl CoreMemory<'_> {
+    fn read_file(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let library = self.map.loaded_at(address)?;
+        let (file, offset) = (library.file.as_ref()?, address.wrapping_sub(library.bias));
+        // Data that was cut off with the end of the core had changed from what the file has.
+        let is_unchanged = file.segment_at(offset)?.is_executable || !self.dump.was_dumped(address);
+        is_unchanged
+            .then(|| MemoryCopy { start: address, bytes: file.bytes_at(offset) }.read(address, buffer))
+    }
+}
+
+impl Memory for CoreMemory<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        read_in_pieces(address, buffer, |address, buffer| match self.dump.read(address, buffer) {
+            0 => self.read_file(address, buffer).unwrap_or(0),
+            length => length,
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! The diagnosis of core files as text.
+
+use std::io::{self, Write};
+
+use ldtrace_model::cores::{CoreReport, ThreadGroup};
+use ldtrace_model::report::{Frame, RankList};
+
+use crate::report::{library_width, tallies, write_findings, write_labelled, write_rows};
+use crate::stack;
+use crate::text::{Plain, counted};
+
+const MAX_GROUPS: usize = 12;
+const MAX_TIDS: usize = 3;
+
+pub fn write(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::Result<()> {
+    let report = &cores.report;
+    write_findings(output, report, verbose, "the core")?;
+    write_threads(output, cores, verbose)?;
+    report.failures.iter().try_for_each(|line| writeln!(output, "{}", Plain(line)))?;
+    report.not_seen.iter().try_for_each(|line| writeln!(output, "not seen: {}", Plain(line)))?;
+    let threads = cores.threads.iter().map(|group| group.tids.len() as u64).sum();
+    let who = if cores.cores.len() == 1 { "the process" } else { "the job" };
+    writeln!(
+        output,
+        "ldtrace: {} in {} with {}; {who} {}",
+        tallies(report),
+        counted(cores.cores.len() as u64, "core", "cores"),
+        counted(threads, "thread", "threads"),
+        report.ending.map_or("was still running".into(), |ending| ending.to_string())
+    )
+}
+
+fn write_threads(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::Result<()> {
+    // A finding has shown the stack of a fault already.
+    let is_news = |group: &&ThreadGroup| verbose || !group.signalled || !cores.report.has_error();
+    let groups: Vec<_> = cores.threads.iter().filter(is_news).collect();
+    let shown = &groups[..if verbose { groups.len() } else { groups.len().min(MAX_GROUPS) }];
+    let stacks: Vec<_> = shown.iter().map(|group| rows(&group.stack, verbose)).collect();
+    let width = library_width(&stacks);
+    for (group, rows) in shown.iter().zip(&stacks) {
+        write_labelled(output, if group.tids.len() == 1 { "thread" } else { "threads" }, &members(group))?;
+        write_rows(output, rows, width)?;
+    }
+    if groups.len() > shown.len() {
+        writeln!(output, "… and {} more stacks (-v shows them)", groups.len() - shown.len())?;
+    }
+    if shown.is_empty() { Ok(()) } else { writeln!(output) }
+}
+
+/// A thread that is only in libc would fold to nothing.
+fn rows(frames: &[Frame], verbose: bool) -> Vec<stack::StackRow> {
+    if verbose || frames.iter().all(|frame| frame.plumbing) {
+        stack::unfolded(frames)
+    } else {
+        stack::folded(frames, &[])
+    }
+}
+
+fn members(group: &ThreadGroup) -> String {
+    let listed: Vec<_> = group.tids.iter().take(MAX_TIDS).map(ToString::to_string).collect();
+    let mut text = listed.join(", ");
+    if group.tids.len() > MAX_TIDS {
+        text += &format!(" and {} more", group.tids.len() - MAX_TIDS);
+    }
+    if !group.ranks.is_empty() {
+        text += &format!(", of {}", RankList(&group.ranks));
+    }
+    if group.signalled {
+        text += ", which took the signal";
+    }
+    text
+}

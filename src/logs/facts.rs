@@ -146,6 +146,7 @@ pub enum Meaning {
     Abort,
     MpiAfterFinalize {
         function: Option<String>,
+        or_before_init: bool,
     },
     MpiError {
         function: String,

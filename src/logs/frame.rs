@@ -9,7 +9,7 @@ use crate::symbols::SourceFrame;
 /// No library is larger.
 const LIBRARY_REACH: u64 = 1 << 30;
 /// A process's libraries lie this close together, and randomization puts another's further away.
-const PROCESS_REACH: u64 = 1 << 32;
+pub const PROCESS_REACH: u64 = 1 << 32;
 /// The bits of an address that are the same wherever its library is loaded.
 pub const PAGE_MASK: u64 = 0xfff;
 
@@ -61,7 +61,10 @@ impl Frame {
     pub fn plain_name(&self) -> &str {
         let name = self.name().trim_start_matches('_');
         let name = name.trim_start_matches("GI_").trim_start_matches('_');
-        ["_check", "_doit", "_implementation"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
+        ["_check", "_nocheck", "_doit", "_implementation"]
+            .iter()
+            .find_map(|end| name.strip_suffix(end))
+            .unwrap_or(name)
     }
 
     /// Nothing but an address.

@@ -14,7 +14,7 @@ fn is_crash_handler(frame: &Frame) -> bool {
     pattern!(concat!(
         r"^(?:(?:ucs|mxm)_(?:handle_error|error_signal_handler|debug_handle_error|debug_print_backtrace|fatal_error|error_freeze)",
         r"|show_stackframe|opal_backtrace_|faulthandler_fatal_error|_Py_DumpStack|error_sighandler|print_backtrace",
-        r"|for__signal_handl|_gfortrani?_backtrace_handler|PetscSignalHandler)"
+        r"|for__signal_handl|_gfortrani?_backtrace_handler|PetscSignalHandler|\S*FailureSignalHandler)"
     ))
     .is_match(frame.name())
 }

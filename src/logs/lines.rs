@@ -31,7 +31,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TooLong> {
 /// Blank lines are left out, since pasting adds and removes them.
 pub fn split(text: &str) -> Result<Vec<Line<'_>>, TooLong> {
     // Open MPI numbers its frames as MPICH labels its ranks, and neither launches the other.
-    let mut splitter = Splitter { brackets_are_ranks: !text.contains("] [ 1] "), ..Splitter::default() };
+    let mut splitter = Splitter { brackets_are_ranks: !text.contains("[ 1] "), ..Splitter::default() };
     let ending = if text.contains('\n') { '\n' } else { '\r' };
     for (index, line) in text.split_terminator(ending).enumerate() {
         for piece in line.split('\r').filter(|piece| !piece.is_empty()) {
@@ -99,7 +99,7 @@ impl<'a> Splitter<'a> {
     /// `mpirun --tag-output` tags each write, so one line may hold pieces of several ranks' lines.
     fn take_tagged(&mut self, number: usize, line: &str) -> bool {
         let tag = pattern!(
-            r"(?:[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9]+:[0-9:]+ [0-9]{4})?\[[^\[\] ]*,([0-9]{1,9})\](?:\[[^\[\]]*\])?<std(?:err|out|diag)>:"
+            r"(?:[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9]+:[0-9:]+ [0-9]{4})?\[(?:[^\[\] ]*,)?([0-9]{1,9})\](?:\[[^\[\]]*\])?<std(?:err|out|diag)>:"
         );
         let mut tags = tag.captures_iter(line).peekable();
         let is_tagged = tags.peek().is_some();

@@ -7,6 +7,8 @@ mod bad_input;
 mod cores;
 mod debug_info;
 mod event_filters;
+mod explain;
+mod explain_properties;
 mod fault_handlers;
 mod inheritance;
 mod job_control;

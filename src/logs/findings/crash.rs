@@ -45,10 +45,10 @@ pub fn find<'a>(group: &Group<'a>, log: &Log) -> Draft<'a> {
     }
     show_fault(crash, &mut draft);
     stack::blame_plugins(&crash.frames, &mut draft);
-    if crash.frames.first().is_some_and(is_in_allocator)
+    if crash.frames.iter().take_while(|frame| frame.is_system()).any(is_in_allocator)
         || crash.message.as_deref().is_some_and(|text| pattern!(r"\(\): |corrupt").is_match(text))
     {
-        draft.note("The heap was damaged before this; the stack shows who noticed, and seldom who did it.");
+        draft.note("A failure in the allocator means a bad pointer or a damaged heap; the stack shows who noticed, and seldom who did it.");
     }
     if crash.signal == Some(Signal::ILL) {
         draft.note("The usual cause is code that was built for a newer processor than this one.");
@@ -72,7 +72,7 @@ pub fn find<'a>(group: &Group<'a>, log: &Log) -> Draft<'a> {
 fn is_in_allocator(frame: &Frame) -> bool {
     frame.is_glibc()
         && pattern!(
-            r"^(?:int_|libc_)?(?:c?free|[mc]alloc|realloc|malloc_consolidate|unlink_chunk|tcache_get)$"
+            r"^(?:int_|libc_)?(?:c?free|[mc]alloc|realloc|malloc_consolidate|malloc_printerr|unlink_chunk|tcache_get)$"
         )
         .is_match(frame.plain_name())
 }

@@ -40,10 +40,10 @@ fn led_to(message: &Message, group: &Group) -> bool {
 fn draft(message: &Message) -> Option<Draft<'_>> {
     let (kind, confidence, summary, advice) = match &message.meaning {
         Meaning::Abort => return None,
-        Meaning::MpiAfterFinalize { function } => (
+        Meaning::MpiAfterFinalize { function, or_before_init } => (
             Kind::PrematureFini,
-            Confidence::Proven,
-            format!("{} was called after MPI_Finalize", function.as_deref().unwrap_or("An MPI function")),
+            if *or_before_init { Confidence::Likely } else { Confidence::Proven },
+            format!("{} was called after MPI_Finalize{}", function.as_deref().unwrap_or("An MPI function"), if *or_before_init { ", or before MPI_Init" } else { "" }),
             "The usual caller is a destructor or exit handler. To see which: ldtrace run -- COMMAND",
         ),
         Meaning::MpiError { function } => (

@@ -9,6 +9,9 @@ use super::groups::Group;
 use super::stack::{self, title};
 use crate::logs::frame::Frame;
 
+/// Besides `dlopen` and its kin, these take the loader's lock.
+const OTHER_LOCK_TAKERS: [&str; 3] = ["dl_addr", "tls_get_addr_tail", "cxa_thread_atexit_impl"];
+
 pub fn find<'a>(group: &Group<'a>) -> Option<Draft<'a>> {
     let crash = &group.crash;
     let is_fault = crash.signal.map_or(!is_waiting(&crash.frames), Signal::is_fault);
@@ -71,7 +74,13 @@ fn loader_deadlock<'a>(group: &Group<'a>) -> Option<Draft<'a>> {
     let threads =
         || std::iter::once(&crash.frames).chain(&crash.other_threads).filter(|frames| is_waiting(frames));
     let outer_call = |frames: &[Frame]| Some(stack::loader_call(&frames[stack::culprit(frames)?..])?.0);
-    let wants_lock = |frames: &[Frame]| Some(stack::loader_call(&frames[..stack::culprit(frames)?])?.0);
+    let wants_lock = |frames: &[Frame]| {
+        let inner = &frames[..stack::culprit(frames)?];
+        let other = || {
+            OTHER_LOCK_TAKERS.into_iter().find(|name| inner.iter().any(|frame| frame.plain_name() == *name))
+        };
+        stack::loader_call(inner).map(|call| call.0).or_else(other)
+    };
     let (holder, held) = threads().find_map(|frames| Some((frames, outer_call(frames)?)))?;
     let (waiter, wanted) = threads()
         .filter(|frames| outer_call(frames).is_none())

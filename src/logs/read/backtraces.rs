@@ -1,4 +1,4 @@
-//! Handlers that print a header and then a frame a line: UCX, MXM, MVAPICH, Intel Fortran, and any that
+//! Handlers that print a header and then a frame a line: UCX, MXM, MVAPICH, Intel Fortran, glog, and any that
 //! calls glibc's `backtrace_symbols`.
 
 use ldtrace_model::signal::{Signal, code};
@@ -42,7 +42,7 @@ pub fn read(lines: &mut Vec<Line>) -> Vec<Crash> {
 /// Also gives the thread, by which its backtrace is announced.
 fn ucx_header(line: &Line) -> Option<(Crash, Option<u32>)> {
     let header = pattern!(concat!(
-        r"\[[\w.-]+:[0-9]+ *:\w+(?::(?<tid>[0-9]+))?\s*\] +(?:Caught signal (?<signal>[0-9]+)(?<cause>.*)",
+        r"\[[^\[\]:]+:\w+ *:\w+(?:: *(?<tid>\w+))?\s*\] +(?:Caught signal (?<signal>[0-9]+)(?<cause>.*)",
         r"|\S+:[0-9]+ +(?<message>(?:Assertion|Fatal:) .*))"
     ));
     let found = header.captures(&line.text)?;
@@ -70,14 +70,17 @@ fn ucx_header(line: &Line) -> Option<(Crash, Option<u32>)> {
 fn other_header(line: &Line) -> Option<Crash> {
     let header = pattern!(concat!(
         r"(?:(?:[Cc]aught|[Rr]eceived|[Gg]ot|Error:) (?:fatal )?signal:? (?:number )?|Caught error: .*\(signal ",
-        r"|\*\*\* Caught |forrtl: \w+ \([0-9]+\): (?:process \w+ \()?)(?<signal>[0-9]+\b|SIG[A-Z]+)"
+        r"|\*\*\* (?:Caught )?|^Segmentation fault: |forrtl: \w+ \([0-9]+\): (?:process \w+ \()?)(?<signal>[0-9]{1,2}\b|SIG[A-Z]+)"
     ));
-    let signal = signal(&header.captures(&line.text)?["signal"]);
+    // Stars announce more than signals.
+    let found =
+        header.captures(&line.text).filter(|found| !found[0].starts_with('*') || found[0].contains("SIG"))?;
+    let signal = signal(&found["signal"]);
     Some(Crash { address: address(&line.text), ..Crash::new(Origin::of(line), Printer::Handler, signal) })
 }
 
 fn address(text: &str) -> Option<u64> {
-    hex(&pattern!(r"at address (\(nil\)|0x[0-9a-f]+)").captures(text)?[1])
+    hex(&pattern!(r"(?:at address |SIG(?:SEGV|BUS) \(@)(\(nil\)|0x[0-9a-f]+)").captures(text)?[1])
 }
 
 fn frame(text: &str) -> Option<(Option<u32>, Frame)> {
@@ -91,6 +94,9 @@ fn frame(text: &str) -> Option<(Option<u32>, Frame)> {
     let intel = pattern!(
         r"(?<path>\S+) +(?<address>[0-9A-F]{16}) +(?<function>\S+) +(?<line>[0-9]+|Unknown) +(?<file>\S+)$"
     );
+    let glog = pattern!(
+        r"^(?:\(.*pid=.*\) +)?@ +(?<address>0x[0-9a-f]+) +(?:(?:\(unknown\)|[0-9]+) +)?(?<function>\S.*)"
+    );
     if let Some(found) = python.captures(text) {
         return Some((None, frame_of(&found)));
     }
@@ -100,7 +106,7 @@ fn frame(text: &str) -> Option<(Option<u32>, Frame)> {
         let numbering = pattern!(r"(?:^|[\s#\[(])(?<number>[0-9]{1,4})[:.\])]*\s*$").captures(before);
         return Some((numbering.and_then(|found| number(&found, "number")), frame));
     }
-    let found = with_bfd.captures(text).or_else(|| intel.captures(text))?;
+    let found = with_bfd.captures(text).or_else(|| intel.captures(text)).or_else(|| glog.captures(text))?;
     let frame = Frame { function: function(&found["function"]), ..frame_of(&found) };
     Some((number(&found, "number"), with_source(frame, &found)))
 }

@@ -22,6 +22,9 @@ pub fn read(line: &Line) -> Vec<Death> {
         pattern!(
             r"(?:^|line [0-9]+: +(?<pid>[0-9]+) )(?<signal>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception)(?:$|\s+\(core dumped\)|\s\s)"
         ),
+        pattern!(
+            r"died with <Signals\.(?<signal>SIG[A-Z]+)|Signal (?<killer>[0-9]+) \(SIG[A-Z]+\) received by PID (?<pid>[0-9]+)"
+        ),
         pattern!(r"\[(?<pid>[0-9]+)\]: (?<segfault>segfault) at [0-9a-f]+ ip "),
     ];
     let Some(found) = notices.iter().find_map(|notice| notice.captures(&line.text)) else {

@@ -19,7 +19,7 @@ pub fn read(lines: &mut Vec<Line>) -> Vec<Crash> {
 }
 
 fn frame_start(text: &str) -> Option<regex::Captures<'_>> {
-    pattern!(r"(?:^|\s)#(?<number>[0-9]+)\s+(?:0x(?<address>[0-9A-Fa-f]+)\b\s*(?:in\s+)?)?").captures(text)
+    pattern!(r"(?:^|[\s)])#(?<number>[0-9]+)\s+(?:0x(?<address>[0-9A-Fa-f]+)\b\s*(?:in\s+)?)?").captures(text)
 }
 
 /// gdb wraps a frame to the terminal's width, and pasting loses the indentation that would show it.

@@ -77,9 +77,9 @@ fn consequence(text: &str, is_last: bool) -> Consequence {
     let ends_process = pattern!(
         r"error while loading shared libraries:|: (?:symbol lookup|relocation) error: |^\S+: \S*/\S+: version .* \(required by"
     );
-    if pattern!(r"\bignored\b|[Ww]arning|WARN|\bW\s|DEBUG|[Ff]alling back").is_match(text) {
+    if pattern!(r"\(ignored\)|: ignored|Warning: |(?:^|[\s\[])(?:[Ww]arning|WARN|WARNING|W|DEBUG)[\s:\]]|[Ff]alling back").is_match(text) {
         Consequence::Ignored
-    } else if pattern!(r"^[\w.]*(?:Error|Exception): ").is_match(text) {
+    } else if pattern!(r"(?:^|\s)[\w.]+(?:Error|Exception): ").is_match(text) {
         Consequence::Exception
     } else if ends_process.is_match(text) {
         Consequence::LoaderEndedProcess

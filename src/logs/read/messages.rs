@@ -36,7 +36,7 @@ fn meaning(line: &str) -> Option<(String, Meaning)> {
         r"|corrupted (?:size vs\. prev_size|double-linked list)|Inconsistency detected by ld\.so: .*",
         r"|\S+:[0-9]+: .*Assertion [`'].*' failed|terminate called (?:after|without) .*)",
         r"|The (?<late>MPI_\w+)\(\) function was called after MPI_FINALIZE",
-        r"|(?<finalized>Attempting to use an MPI routine (?:\((?:internal_|P?MPI_)?(?<routine>\w+)\) )?after finalizing)",
+        r"|(?<finalized>Attempting to use an MPI routine (?:\((?:internal_|P?MPI_)?(?<routine>\w+)\) )?(?<either>before initializing or )?after finalizing)",
         r"|(?:\*\*\* An error occurred in|Fatal error in) (?:internal_|P?MPI_)(?<failed>\w+)(?:: [^,]*)?",
         r"|OMP: Error #15: Initializing (?<second>[^\s,]+), but found (?<first>.+?) already initialized",
         r"|(?<efault>OSError: \[Errno 14\] Bad address.*)"
@@ -53,7 +53,10 @@ fn meaning(line: &str) -> Option<(String, Meaning)> {
     } else if found.name("efault").is_some() {
         Meaning::ExecFault
     } else {
-        Meaning::MpiAfterFinalize { function: owned("late").or_else(|| mpi_name("routine")) }
+        Meaning::MpiAfterFinalize {
+            function: owned("late").or_else(|| mpi_name("routine")),
+            or_before_init: found.name("either").is_some(),
+        }
     };
     Some((found[0].trim_matches(['*', ' ']).to_owned(), meaning))
 }

@@ -12,18 +12,31 @@ use crate::logs::facts::{Crash, Origin, Printer, push_frame};
 use crate::logs::frame::Frame;
 use crate::logs::lines::Line;
 
-/// How many processes may be between their tag and their number at once.
-const MAX_TAGGED: usize = 256;
-
 pub fn read(lines: &mut Vec<Line>) -> Vec<Crash> {
     let mut streams: BTreeMap<Option<u32>, Stream> = BTreeMap::new();
     lines.retain_mut(|line| {
+        restore_tag(line);
         if let Some(rest) = streams.entry(line.rank).or_default().take(line) {
             line.text = rest.trim().to_owned().into();
         }
         !line.text.is_empty()
     });
     streams.into_values().flat_map(Stream::finish).collect()
+}
+
+/// People blank out or delete `[host:pid]` before they post a log. Pid 0 stands for the one they hid.
+fn restore_tag(line: &mut Line) {
+    let hidden = pattern!(concat!(
+        r"^(?:\[[^\[\]]*(?:[^\[\]0-9]|[^\[\]0-9: ][0-9]+)\] )?(?<rest>[* ]*(?:Process received signal|End of error message)",
+        r"|Signal(?: code)?: .*\(-?[0-9]+\)$|Failing at address: |\[[ 1-9][0-9]\] \S*\[0x)"
+    ));
+    let rest = hidden.captures(&line.text).and_then(|found| found.name("rest"));
+    // A number without its tag may as well be the rest of a spliced line.
+    if let Some(start) =
+        rest.map(|rest| rest.start()).filter(|&start| start > 0 || !line.text.starts_with('['))
+    {
+        line.text = format!("[hidden:0] {}", &line.text[start..]).into();
+    }
 }
 
 type Tag = (String, Pid);
@@ -33,8 +46,8 @@ struct Stream {
     crashes: Vec<Crash>,
     /// Each unfinished report, and the number of its next frame.
     open: FxHashMap<Tag, (usize, u32)>,
-    /// Processes whose tag has come, and whose frame number has not.
-    tagged: Vec<Tag>,
+    /// How many processes have written their tag, and have yet to write this frame number.
+    owed: FxHashMap<u32, usize>,
     splices: Splices,
     /// The start of a frame, where the launcher's buffer ended in the middle of it.
     torn: String,
@@ -43,7 +56,7 @@ struct Stream {
 impl Stream {
     /// If any of the line is Open MPI's, returns the rest.
     fn take(&mut self, line: &Line) -> Option<String> {
-        let marks = pattern!(r"\[(?<host>[\w.-]+):(?<pid>[0-9]+)\]|\[(?<number> [0-9]|[1-9][0-9]{1,2})\]");
+        let marks = pattern!(r"\[(?<host>[^\[\]:]+):(?<pid>[0-9]+)\]|\[(?<number> [0-9]|[1-9][0-9]{1,2})\]");
         if self.open.is_empty() && !marks.is_match(&line.text) {
             return None;
         }
@@ -53,7 +66,7 @@ impl Stream {
         let head = &line.text[..start_of(marks.peek())];
         let mut is_ours = self.take_untagged(head);
         let mut rest = if is_ours { String::new() } else { head.to_owned() };
-        let mut follows_tag = false;
+        let mut tag_before = None;
         while let Some(mark) = marks.next() {
             let text = line.text[mark.get_match().end()..start_of(marks.peek())].trim();
             let tag = group(&mark, "host").map(str::to_owned).zip(number(&mark, "pid"));
@@ -61,7 +74,8 @@ impl Stream {
                 Some(tag) => self.take_tag(line, tag, text),
                 None => {
                     let number = group(&mark, "number").and_then(|number| number.trim().parse().ok());
-                    is_ours |= number.is_some_and(|number| self.take_number(line, number, follows_tag));
+                    is_ours |=
+                        number.is_some_and(|number| self.take_number(line, number, tag_before.as_ref()));
                     false
                 }
             } || (self.splices.awaits_frame() && self.take_frame(text));
@@ -71,7 +85,7 @@ impl Stream {
                 rest += text;
             }
             is_ours |= is_taken;
-            follows_tag = tag.is_some() && text.is_empty();
+            tag_before = tag.filter(|_| text.is_empty());
         }
         is_ours.then_some(rest)
     }
@@ -104,12 +118,12 @@ impl Stream {
         if let Some(&(index, _)) = self.open.get(tag) {
             self.splices.close_slot(index);
         }
-        self.tagged.retain(|other| other != tag);
         let Some(field) = fields.captures(text) else {
-            if self.tagged.len() == MAX_TAGGED {
-                self.tagged.remove(0);
+            if let Some((index, next)) = self.open.get_mut(tag) {
+                self.splices.open_slot(*index, *next);
+                *self.owed.entry(*next).or_default() += 1;
+                *next += 1;
             }
-            self.tagged.push(tag.clone());
             return false;
         };
         if field.name("start").is_some() {
@@ -128,22 +142,30 @@ impl Stream {
         true
     }
 
-    fn take_number(&mut self, line: &Line, number: u32, follows_tag: bool) -> bool {
-        let expects = |tag: &Tag| self.open.get(tag).is_some_and(|&(_, next)| next == number);
-        // Where lines are missing, nobody expects the number.
-        let last = self.tagged.len().checked_sub(1).filter(|_| follows_tag);
-        let Some(position) = self.tagged.iter().rposition(expects).or(last) else { return false };
-        let tag = self.tagged.remove(position);
-        let (index, next) = self.report_of(line, &tag);
-        *next = number + 1;
-        let index = *index;
-        self.splices.open_slot(index, number);
+    /// A tag implies its number. One that nobody owes shows that lines are missing before it.
+    fn take_number(&mut self, line: &Line, number: u32, tag_before: Option<&Tag>) -> bool {
+        if tag_before.is_none_or(|tag| self.open.contains_key(tag)) && self.settle(number) {
+            return true;
+        }
+        let Some(tag) = tag_before else { return false };
+        let (index, next) = self.report_of(line, tag);
+        let (index, implied) = (*index, std::mem::replace(next, number + 1));
+        self.settle(implied.wrapping_sub(1));
+        self.splices.renumber_slot(index, number);
         true
+    }
+
+    fn settle(&mut self, number: u32) -> bool {
+        self.owed.get_mut(&number).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     }
 
     fn report_of(&mut self, line: &Line, tag: &Tag) -> &mut (usize, u32) {
         self.open.entry(tag.clone()).or_insert_with(|| {
-            let origin = Origin { host: Some(tag.0.clone()), pid: Some(tag.1), ..Origin::of(line) };
+            let origin = Origin {
+                host: Some(tag.0.clone()),
+                pid: Some(tag.1).filter(|&pid| pid != 0),
+                ..Origin::of(line)
+            };
             self.crashes.push(Crash::new(origin, Printer::OpenMpi, None));
             (self.crashes.len() - 1, 0)
         })

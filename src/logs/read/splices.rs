@@ -1,15 +1,22 @@
 //! Decides whose frame each is, when several processes have announced one and the texts come unsigned.
 //!
-//! A process's frame comes after its number and before its next tag. That settles most; the rest are
-//! told by where each process has its libraries, and by what other processes have at that depth.
+//! A process's frame comes between its tag and its next one. Frames whose addresses lie together
+//! are one process's, so they go to the one that was due a frame each time. Where addresses are not
+//! randomized, the rest go by what other processes have at that depth.
+
+use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::logs::frame::{Fit, Frame};
+use crate::logs::frame::{Fit, Frame, PROCESS_REACH};
 
-/// Bounds the work for each frame.
-const MAX_CANDIDATES: usize = 128;
+/// These bound the work: for each frame, and for all together.
+const MAX_CANDIDATES: usize = 512;
+const CANDIDATE_BUDGET: usize = 16 << 20;
 const MAX_KNOWN_FRAMES: usize = 64;
+const MAX_RETREATS: usize = 2000;
+/// Frames that are further apart may be different processes'.
+const CLUSTER_GAP: u64 = 256 << 20;
 
 /// A process's promise of a frame, which is one of `frames[first..end]`.
 struct Slot {
@@ -17,7 +24,6 @@ struct Slot {
     number: u32,
     first: usize,
     end: usize,
-    frame: Option<usize>,
 }
 
 #[derive(Default)]
@@ -27,39 +33,17 @@ pub struct Splices {
     open: FxHashMap<usize, usize>,
 }
 
-#[derive(Default)]
-struct Knowledge<'a> {
-    frames_of: FxHashMap<usize, Vec<&'a Frame>>,
-    places: FxHashSet<Place<'a>>,
-}
-
-/// A depth, and a frame's text without its address.
-type Place<'a> = (u32, &'a Option<String>, &'a Option<(String, u64)>, Option<u64>);
-
-fn place(number: u32, frame: &Frame) -> Place<'_> {
-    (number, &frame.path, &frame.anchor, frame.offset)
-}
-
-impl<'a> Knowledge<'a> {
-    fn assign(&mut self, slot: &mut Slot, position: usize, frame: &'a Frame) {
-        slot.frame = Some(position);
-        self.frames_of.entry(slot.process).or_default().push(frame);
-        self.places.insert(place(slot.number, frame));
-    }
-
-    /// The least is the best.
-    fn doubt(&self, slot: &Slot, position: usize, frame: &'a Frame) -> impl Ord + use<> {
-        let known = self.frames_of.get(&slot.process).into_iter().flatten().take(MAX_KNOWN_FRAMES);
-        let fit = frame.fit(known.copied());
-        let can_wait = slot.end > position + 1;
-        (fit == Fit::Conflict, can_wait, !self.places.contains(&place(slot.number, frame)), fit, slot.end)
-    }
-}
-
 impl Splices {
     pub fn open_slot(&mut self, process: usize, number: u32) {
         self.open.insert(process, self.slots.len());
-        self.slots.push(Slot { process, number, first: self.frames.len(), end: usize::MAX, frame: None });
+        self.slots.push(Slot { process, number, first: self.frames.len(), end: usize::MAX });
+    }
+
+    pub fn renumber_slot(&mut self, process: usize, number: u32) {
+        match self.open.get(&process) {
+            Some(&slot) => self.slots[slot].number = number,
+            None => self.open_slot(process, number),
+        }
     }
 
     pub fn close_slot(&mut self, process: usize) {
@@ -77,33 +61,195 @@ impl Splices {
     }
 
     /// Each frame with its process and number, a process's in order.
-    pub fn untangle(mut self) -> impl Iterator<Item = (usize, u32, Frame)> {
-        let mut knowledge = Knowledge::default();
-        let mut is_assigned = vec![false; self.frames.len()];
-        for slot in self.slots.iter_mut().rev().filter(|slot| slot.end == slot.first + 1) {
-            if !std::mem::replace(&mut is_assigned[slot.first], true) {
-                knowledge.assign(slot, slot.first, &self.frames[slot.first]);
+    pub fn untangle(self) -> impl Iterator<Item = (usize, u32, Frame)> {
+        let mut matching = Matching::new(&self.slots, &self.frames);
+        matching.assign_clusters();
+        matching.assign_rest();
+        let (filled, mut frames) = (matching.frame_in_slot, self.frames);
+        let take = move |(slot, frame): (Slot, Option<usize>)| {
+            Some((slot.process, slot.number, std::mem::take(&mut frames[frame?])))
+        };
+        self.slots.into_iter().zip(filled).filter_map(take)
+    }
+}
+
+/// A depth, and a frame's text without its address.
+type Place<'a> = (u32, &'a Option<String>, &'a Option<(String, u64)>, Option<u64>);
+
+/// Slots and frames are known by their indices.
+struct Matching<'a> {
+    slots: &'a [Slot],
+    frames: &'a [Frame],
+    /// For each frame, the slots that were open when it came.
+    candidates: Vec<Vec<usize>>,
+    frame_in_slot: Vec<Option<usize>>,
+    is_assigned: Vec<bool>,
+    frames_of: FxHashMap<usize, Vec<&'a Frame>>,
+    places: FxHashMap<Place<'a>, usize>,
+}
+
+impl<'a> Matching<'a> {
+    fn new(slots: &'a [Slot], frames: &'a [Frame]) -> Self {
+        let (mut open, mut upcoming) = (Vec::new(), slots.iter().enumerate().peekable());
+        let most = (CANDIDATE_BUDGET / frames.len().max(1)).clamp(4, MAX_CANDIDATES);
+        let open_at = |frame: usize| {
+            open.extend(std::iter::from_fn(|| Some(upcoming.next_if(|(_, slot)| slot.first <= frame)?.0)));
+            open.retain(|&slot| slots[slot].end > frame);
+            open.drain(..open.len().saturating_sub(most));
+            open.clone()
+        };
+        Self {
+            slots,
+            frames,
+            candidates: (0..frames.len()).map(open_at).collect(),
+            frame_in_slot: vec![None; slots.len()],
+            is_assigned: vec![false; frames.len()],
+            frames_of: FxHashMap::default(),
+            places: FxHashMap::default(),
+        }
+    }
+
+    fn place(&self, slot: usize, frame: usize) -> Place<'a> {
+        let frame = &self.frames[frame];
+        (self.slots[slot].number, &frame.path, &frame.anchor, frame.offset)
+    }
+
+    fn fit(&self, slot: usize, frame: usize) -> Fit {
+        let known = self.frames_of.get(&self.slots[slot].process).into_iter().flatten();
+        self.frames[frame].fit(known.take(MAX_KNOWN_FRAMES).copied())
+    }
+
+    fn free_slots(&self, frame: usize) -> impl Iterator<Item = usize> {
+        self.candidates[frame].iter().copied().filter(|&slot| self.frame_in_slot[slot].is_none())
+    }
+
+    fn assign(&mut self, slot: usize, frame: usize) {
+        (self.frame_in_slot[slot], self.is_assigned[frame]) = (Some(frame), true);
+        self.frames_of.entry(self.slots[slot].process).or_default().push(&self.frames[frame]);
+        *self.places.entry(self.place(slot, frame)).or_default() += 1;
+    }
+
+    /// Undoes the latest assignment of the slot's process.
+    fn retract(&mut self, slot: usize) {
+        let Some(frame) = self.frame_in_slot[slot].take() else { return };
+        self.is_assigned[frame] = false;
+        self.frames_of.entry(self.slots[slot].process).or_default().pop();
+        self.places.entry(self.place(slot, frame)).and_modify(|count| *count -= 1);
+    }
+
+    /// Whether no process is known to have this frame at this depth.
+    fn is_unheard_of(&self, slot: usize, frame: usize) -> bool {
+        self.places.get(&self.place(slot, frame)).is_none_or(|&count| count == 0)
+    }
+
+    /// Frames with neighbouring addresses, in the log's order. A program that is not relocated is in none.
+    fn clusters(&self) -> Vec<Vec<usize>> {
+        let addresses =
+            self.frames.iter().enumerate().filter_map(|(index, frame)| Some((frame.address?, index)));
+        let mut addresses: Vec<_> = addresses.filter(|&(address, _)| address > PROCESS_REACH).collect();
+        addresses.sort_unstable();
+        let mut runs: Vec<_> = addresses.chunk_by(|one, next| next.0 - one.0 < CLUSTER_GAP).collect();
+        let mut clusters: Vec<Vec<_>> = Vec::new();
+        while let Some(run) = runs.pop() {
+            // By chance two processes may be neighbours, and then a library is there twice.
+            let frames = || run.iter().take(MAX_KNOWN_FRAMES).map(|&(_, index)| &self.frames[index]);
+            let is_mixed = run.len() <= 4 * MAX_KNOWN_FRAMES
+                && run.iter().any(|&(_, index)| self.frames[index].fit(frames()) == Fit::Conflict);
+            match (1..run.len()).max_by_key(|&at| run[at].0 - run[at - 1].0).filter(|_| is_mixed) {
+                Some(widest_gap) => runs.extend([&run[..widest_gap], &run[widest_gap..]]),
+                None => clusters.push(run.iter().map(|&(_, index)| index).collect()),
             }
         }
-        let (mut candidates, mut upcoming) = (Vec::new(), 0);
-        for (position, frame) in
-            self.frames.iter().enumerate().filter(|&(position, _)| !is_assigned[position])
-        {
-            while self.slots.get(upcoming).is_some_and(|slot| slot.first <= position) {
-                candidates.push(upcoming);
-                upcoming += 1;
+        clusters.iter_mut().for_each(|cluster| cluster.sort_unstable());
+        clusters.sort_unstable();
+        clusters
+    }
+
+    /// For each process that has room for the whole cluster, the slots that it would fill. The likeliest is last.
+    fn homes(&self, cluster: &[usize]) -> Vec<Vec<usize>> {
+        let home = |first: usize| {
+            let is_own = |&slot: &usize| self.slots[slot].process == self.slots[first].process;
+            let slots: Vec<_> =
+                cluster.iter().map(|&frame| self.free_slots(frame).find(is_own)).collect::<Option<_>>()?;
+            (slots.is_sorted_by(|one, next| one < next) && self.fit(first, cluster[0]) != Fit::Conflict)
+                .then_some(slots)
+        };
+        let mut homes: Vec<_> = self.free_slots(cluster[0]).filter_map(home).collect();
+        homes.sort_by_cached_key(|slots| {
+            let pairs = || slots.iter().copied().zip(cluster.iter().copied());
+            let slack = pairs().map(|(slot, frame)| self.slots[slot].end.min(self.frames.len()) - frame);
+            Reverse((
+                pairs().filter(|&(slot, frame)| self.is_unheard_of(slot, frame)).count(),
+                slack.sum::<usize>(),
+            ))
+        });
+        homes
+    }
+
+    fn move_in(&mut self, cluster: &[usize], home: &[usize]) {
+        home.iter().zip(cluster).for_each(|(&slot, &frame)| self.assign(slot, frame));
+    }
+
+    /// Those with one home take it. For the others, a choice that leaves a later one homeless is taken back.
+    fn assign_clusters(&mut self) {
+        let mut clusters = self.clusters();
+        clusters.retain(|cluster| match &self.homes(cluster)[..] {
+            [] => false,
+            [only] => {
+                self.move_in(cluster, only);
+                false
             }
-            candidates.retain(|&slot| self.slots[slot].frame.is_none() && self.slots[slot].end > position);
-            candidates.drain(..candidates.len().saturating_sub(MAX_CANDIDATES));
-            let best =
-                candidates.iter().min_by_key(|&&slot| knowledge.doubt(&self.slots[slot], position, frame));
-            if let Some(&best) = best {
-                knowledge.assign(&mut self.slots[best], position, frame);
+            _ => true,
+        });
+        // For each cluster so far, its home and those not yet tried.
+        let mut choices: Vec<(Vec<usize>, Vec<Vec<usize>>)> = Vec::new();
+        let (mut untried, mut retreats) = (None, 0);
+        while let Some(cluster) = clusters.get(choices.len()) {
+            let mut homes = untried.take().unwrap_or_else(|| self.homes(cluster));
+            if homes.is_empty()
+                && retreats < MAX_RETREATS
+                && let Some((home, others)) = choices.pop()
+            {
+                home.into_iter().for_each(|slot| self.retract(slot));
+                (untried, retreats) = (Some(others), retreats + 1);
+            } else {
+                let home = homes.pop().unwrap_or_default();
+                self.move_in(cluster, &home);
+                choices.push((home, homes));
             }
         }
-        let mut frames = self.frames;
-        let filled =
-            move |slot: Slot| Some((slot.process, slot.number, std::mem::take(&mut frames[slot.frame?])));
-        self.slots.into_iter().filter_map(filled)
+    }
+
+    fn assign_rest(&mut self) {
+        // Without randomization every process is near every frame.
+        let is_randomized = self.is_assigned.contains(&true);
+        for slot in (0..self.slots.len()).rev() {
+            let Slot { first, end, .. } = self.slots[slot];
+            if end == first + 1 && self.frame_in_slot[slot].is_none() && !self.is_assigned[first] {
+                self.assign(slot, first);
+            }
+        }
+        let assigned = self.slots.iter().zip(&self.frame_in_slot).filter(|(_, frame)| frame.is_some());
+        let mut known_depths: FxHashSet<_> = assigned.map(|(slot, _)| slot.number).collect();
+        for frame in 0..self.frames.len() {
+            let doubt = |&slot: &usize| {
+                let (fit, Slot { number, end, .. }) = (self.fit(slot, frame), &self.slots[slot]);
+                let is_new = self.is_unheard_of(slot, frame);
+                (
+                    fit == Fit::Conflict,
+                    is_new,
+                    is_new && known_depths.contains(number),
+                    *end > frame + 1,
+                    is_randomized.then_some(fit),
+                    *end,
+                )
+            };
+            if !self.is_assigned[frame]
+                && let Some(slot) = self.free_slots(frame).min_by_key(doubt)
+            {
+                known_depths.insert(self.slots[slot].number);
+                self.assign(slot, frame);
+            }
+        }
     }
 }

@@ -47,7 +47,7 @@ pub fn tagged_origin(line: &Line) -> Origin {
 /// The name that a trace would give: demangled, and without parameters.
 pub fn function(printed: &str) -> Option<String> {
     let name = printed.trim();
-    if name.is_empty() || name.starts_with('?') || ["Unknown", "n/a"].contains(&name) {
+    if name.is_empty() || name.starts_with('?') || ["Unknown", "(unknown)", "n/a"].contains(&name) {
         return None;
     }
     let opens_parameters =

@@ -1,14 +1,14 @@
 //! Times whole commands under ldtrace and its peers, as ratios to the untraced job. `scripts/bench` runs it.
 
-use std::fs::File;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+mod support;
 
-use anyhow::{Context, Result, ensure};
+use std::path::Path;
+
+use anyhow::Result;
 use clap::Parser;
 
-const LDTRACE: &str = env!("CARGO_BIN_EXE_ldtrace");
+use self::support::{LDTRACE, median, peak_kilobytes, seconds};
+
 const SCIPY: &str = "import numpy, scipy.linalg, scipy.sparse, scipy.optimize";
 /// A peer that takes tens of times as long needs few runs to show it.
 const SLOW_PEER_ROUNDS: usize = 3;
@@ -95,47 +95,6 @@ fn row(launcher: &[&str], program: &[&str], tools: &[Tool], rounds: usize, folde
         }
     }
     let ratios: String = ratios.into_iter().map(|ratios| format!(" {:.2}x |", median(ratios))).collect();
-    let memory = peak_kilobytes(&under(&tools[0]), folder)? / 1024;
+    let memory = peak_kilobytes("VmHWM:", &under(&tools[0]), folder)? / 1024;
     Ok(format!("{:.0} ms |{ratios} {memory} MB", 1000.0 * median(baselines)))
-}
-
-fn command(words: &[&str], folder: &Path) -> Result<Command> {
-    let loopback = include_str!("../scripts/loopback.env").lines().filter(|line| !line.starts_with('#'));
-    let mut command = Command::new(words[0]);
-    command.args(&words[1..]).current_dir(folder).envs(loopback.filter_map(|line| line.split_once('=')));
-    // Cargo's own search path would slow every load.
-    command.env_remove("LD_LIBRARY_PATH");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(folder.join("stderr"))?);
-    Ok(command)
-}
-
-fn seconds(words: &[&str], folder: &Path) -> Result<f64> {
-    let mut command = command(words, folder)?;
-    let start = Instant::now();
-    let status = command.status().with_context(|| format!("cannot run {}", words[0]))?;
-    let elapsed = start.elapsed();
-    // gdb fails when it has no stack to show.
-    ensure!(
-        status.success() || words.contains(&"gdb"),
-        "{words:?} failed: {}",
-        std::fs::read_to_string(folder.join("stderr"))?
-    );
-    Ok(elapsed.as_secs_f64())
-}
-
-/// Polled, because the kernel's figure for an ended process includes its children.
-fn peak_kilobytes(words: &[&str], folder: &Path) -> Result<u64> {
-    let mut child = command(words, folder)?.spawn()?;
-    let mut peak = 0;
-    while child.try_wait()?.is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak = line.map_or(Ok(peak), |line| line.trim_end_matches("kB").trim().parse())?;
-    }
-    Ok(peak)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -10,6 +10,8 @@ use crate::supervisor::ExecFacts;
 const MAX_BYTES: u64 = 6 << 20;
 /// No string lies this low, so a smaller word among the pointers is their count.
 const LOWEST_POINTER: u64 = 1 << 20;
+/// Three entries, since ppc64le starts with two that are alike.
+const VECTOR_START_BYTES: usize = 48;
 
 pub fn exec_facts(dump: &Dump) -> ExecFacts {
     let notes = &dump.notes;
@@ -35,10 +37,10 @@ fn strings(dump: &Dump) -> Option<(Vec<u8>, Vec<u8>)> {
     let memory = ReadAhead::new(dump);
     let downwards = |from: u64| (1..MAX_BYTES / 8).map(move |index| (from & !7).wrapping_sub(8 * index));
     let words_below = |from| downwards(from).map_while(|address| Some((address, memory.word(address)?)));
-    let first_entry = dump.notes.auxv.0.get(..16)?;
+    let vector_start = dump.notes.auxv.0.get(..VECTOR_START_BYTES)?;
     let is_vector = |&(address, _): &(u64, u64)| {
-        let mut entry = [0; 16];
-        memory.read(address, &mut entry) == entry.len() && entry == first_entry
+        let mut entry = [0; VECTOR_START_BYTES];
+        memory.read(address, &mut entry) == entry.len() && entry == vector_start
     };
     let (vector, _) = words_below(random).find(is_vector)?;
     let (count_address, count) = words_below(vector).find(|(_, word)| (1..LOWEST_POINTER).contains(word))?;

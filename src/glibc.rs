@@ -16,7 +16,8 @@ const LIBRARIES: [&str; 3] = [LIBC, "libdl.so.2", "libpthread.so.0"];
 /// Each of [`LIBRARIES`] defines one of these.
 pub const TELLTALE_NAMES: [&str; 2] = ["dlopen", "sigaction"];
 
-const CALLS: [(&str, ProbeKind); 5] = [
+const CALLS: [(&str, ProbeKind); 6] = [
+    ("fork", ProbeKind::Fork),
     ("dlopen", ProbeKind::Dlopen),
     ("dlmopen", ProbeKind::Dlmopen),
     ("dlsym", ProbeKind::Dlsym),
@@ -24,7 +25,20 @@ const CALLS: [(&str, ProbeKind); 5] = [
     ("dlclose", ProbeKind::Dlclose),
 ];
 
-const ENTRIES: [(&str, ProbeKind); 6] = [
+const ENTRIES: [(&str, ProbeKind); 18] = [
+    ("raise", ProbeKind::Raise),
+    ("write", ProbeKind::Write),
+    ("setenv", ProbeKind::Setenv),
+    ("unsetenv", ProbeKind::Unsetenv),
+    ("putenv", ProbeKind::Putenv),
+    ("pthread_create", ProbeKind::CreateThread),
+    // A thread calls these once its routine is over; 2.17 has only the second.
+    ("__call_tls_dtors", ProbeKind::RoutineEnd),
+    ("__libc_thread_freeres", ProbeKind::RoutineEnd),
+    ("pthread_key_create", ProbeKind::CreateThreadKey),
+    ("pthread_key_delete", ProbeKind::DeleteThreadKey),
+    ("__register_atfork", ProbeKind::RegisterForkHandlers),
+    ("on_exit", ProbeKind::RegisterOnExit),
     ("sigaction", ProbeKind::Sigaction),
     ("kill", ProbeKind::Kill),
     ("ptrace", ProbeKind::Ptrace),
@@ -60,15 +74,34 @@ pub fn sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource, code: &
     if is_loader {
         sites.extend(loader_sites(file, exports, source));
     } else if LIBRARIES.contains(&exports.soname()) {
-        for (name, address) in exports.functions() {
+        // Before 2.34 libpthread's `fork` only jumps to libc's.
+        let is_forwarded = |name| name == "fork" && exports.soname() != LIBC;
+        for (name, address) in exports.functions().filter(|&(name, _)| !is_forwarded(name)) {
             let kind_in =
                 |table: &[(&'static str, ProbeKind)]| table.iter().copied().find(|(known, _)| *known == name);
+            if name == "execve" {
+                let calls = source
+                    .function_at(address)
+                    .map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
+                sites.extend(
+                    calls
+                        .into_iter()
+                        .flatten()
+                        .map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into())),
+                );
+            }
             sites.extend(kind_in(&CALLS).map(|(name, kind)| Site::call(name, address, kind.into())));
             sites.extend(kind_in(&ENTRIES).map(|(name, kind)| Site::entry(name, address, kind.into())));
         }
         sites.extend(exit_handler_sites(exports, code));
     }
     sites
+}
+
+/// Whether a missing probe at this place may let a `dlopen` or `dlclose` go unseen.
+pub fn affects_handle_counts(what: &str) -> bool {
+    !ENTRIES.iter().any(|(name, _)| *name == what)
+        && !["fork", "execve"].iter().any(|name| what.ends_with(name))
 }
 
 /// glibc turns shadow stacks on only if a tunable says so.
@@ -81,16 +114,21 @@ pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
 pub const LINK_MAP_HOOK: &str = "_dl_debug_state";
 
 fn loader_sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource) -> Vec<Site> {
+    const SEARCH: &str = "the search for libraries";
+    const SYSTEM_CALLS: [(&str, i64, Probe); 3] = [
+        (SEARCH, libc::SYS_open, Probe { kind: ProbeKind::Opened, detail: 0 }),
+        (SEARCH, libc::SYS_openat, Probe { kind: ProbeKind::Opened, detail: 1 }),
+        ("the loader's messages", libc::SYS_writev, Probe { kind: ProbeKind::LoaderOutput, detail: 0 }),
+    ];
     let hook = exports.exported(LINK_MAP_HOOK);
     let text = file.segments.iter().filter(|segment| segment.is_executable);
-    let opens = text.flat_map(|segment| arch::find_open_calls(source, segment.addresses.start)).map(|call| {
-        Site::instruction(
-            "the search for libraries",
-            call.after,
-            Probe { kind: ProbeKind::Opened, detail: call.path_argument },
-        )
+    let system_calls = text.flat_map(|segment| {
+        SYSTEM_CALLS.into_iter().flat_map(|(what, number, probe)| {
+            let calls = arch::find_system_calls(source, segment.addresses.clone(), number);
+            calls.into_iter().map(move |after| Site::instruction(what, after, probe))
+        })
     });
-    opens
+    system_calls
         .chain(hook.map(|address| Site::entry(LINK_MAP_HOOK, address, ProbeKind::LinkMapChanged.into())))
         .collect()
 }

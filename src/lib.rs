@@ -11,6 +11,8 @@ pub mod cores;
 pub mod elf;
 pub mod glibc;
 pub mod inject;
+pub mod inspect;
+pub mod load_error;
 pub mod logs;
 pub mod memory;
 pub mod procfs;

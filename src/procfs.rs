@@ -65,6 +65,29 @@ impl Status {
     }
 }
 
+/// Counts the OOM killer's victims in ldtrace's memory cgroup, which is the job's too.
+pub struct OomCounter(Option<(PathBuf, u64)>);
+
+impl OomCounter {
+    pub fn start() -> Self {
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        let mut files = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
+            ("", group) => Some(format!("/sys/fs/cgroup{group}/memory.events")),
+            ("memory", group) => Some(format!("/sys/fs/cgroup/memory{group}/memory.oom_control")),
+            _ => None,
+        });
+        Self(files.find_map(|file| Self::read(file.as_ref()).map(|count| (file.into(), count))))
+    }
+
+    pub fn since_start(&self) -> Option<u64> {
+        self.0.as_ref().and_then(|(file, before)| Self::read(file)?.checked_sub(*before))
+    }
+
+    fn read(file: &Path) -> Option<u64> {
+        fs::read_to_string(file).ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+    }
+}
+
 /// The auxiliary vector of a 64-bit process.
 #[derive(Default)]
 pub struct Auxv(pub Vec<u8>);

@@ -25,11 +25,18 @@ pub struct Report {
     pub not_seen: Vec<String>,
     pub processes: Vec<Process>,
     pub loads: u64,
+    /// ldtrace ended the job for taking too long.
+    #[serde(default)]
+    pub timed_out: bool,
 }
 
 impl Report {
     pub fn has_error(&self) -> bool {
         self.findings.iter().any(|finding| finding.severity == Severity::Error)
+    }
+
+    pub fn suppress(&mut self, suppressions: &[Suppression]) {
+        self.findings.retain(|finding| !suppressions.iter().any(|suppression| suppression.covers(finding)));
     }
 
     /// Takes in the report of another part of the job.
@@ -39,6 +46,7 @@ impl Report {
         if self.ending.is_some_and(Ending::is_success) {
             self.ending = other.ending;
         }
+        self.timed_out |= other.timed_out;
         self.failures.extend(other.failures);
         let new_gaps: Vec<_> =
             other.not_seen.into_iter().filter(|gap| !self.not_seen.contains(gap)).collect();
@@ -132,6 +140,39 @@ pub struct Finding {
     pub advice: Vec<String>,
 }
 
+/// `KIND`, or `KIND:LIB`.
+#[derive(Clone, Debug)]
+pub struct Suppression {
+    kind: Kind,
+    library: Option<String>,
+}
+
+impl std::str::FromStr for Suppression {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, library) =
+            text.split_once(':').map_or((text, None), |(name, library)| (name, Some(library)));
+        let kind = Kind::ALL.into_iter().find(|kind| kind.name() == name);
+        let kind = kind.ok_or_else(|| format!("the kinds are {}", Kind::ALL.map(Kind::name).join(", ")))?;
+        Ok(Self { kind, library: library.and_then(|path| path.rsplit('/').next()).map(str::to_owned) })
+    }
+}
+
+impl Suppression {
+    /// `libm` and `libm.so` both name `libm.so.6`.
+    fn covers(&self, finding: &Finding) -> bool {
+        let is_in_name = |character: char| character.is_alphanumeric() || "_-+".contains(character);
+        let is_named = |library: &String| {
+            finding.summary.match_indices(library).any(|(start, _)| {
+                let (before, after) = (&finding.summary[..start], &finding.summary[start + library.len()..]);
+                !before.ends_with(is_in_name) && !after.starts_with(is_in_name)
+            })
+        };
+        finding.kind == self.kind && self.library.as_ref().is_none_or(is_named)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     /// One word, such as `opened`, `closed` or `used`.
@@ -167,6 +208,12 @@ pub struct Frame {
     /// The insides of the loader or libc, which reports fold.
     #[serde(skip_serializing_if = "is_false")]
     pub plumbing: bool,
+    /// Python code. It has no library or address.
+    #[serde(skip_serializing_if = "is_false")]
+    pub python: bool,
+    /// From DWARF, for the innermost frames of a fault.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<(String, String)>,
     /// How many frames of a runaway recursion were left out before this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub omitted_before: Option<u32>,
@@ -182,13 +229,16 @@ impl Frame {
         match (&self.function, &self.library) {
             (Some(function), Some(library)) => format!("{function} ({library})"),
             (None, Some(library)) => format!("{library}+{}", self.address),
+            (Some(function), None) if self.python => function.clone(),
             (_, None) => self.address.to_string(),
         }
     }
 
-    /// `file.c:12`, without the directory.
+    /// `file.c:12`, without the directory, unless that is all that names a Python package.
     pub fn source(&self) -> Option<String> {
-        let name = self.file.as_ref()?.rsplit('/').next()?;
+        let path = self.file.as_ref()?;
+        let slash = path.rmatch_indices('/').nth(path.ends_with("/__init__.py").into());
+        let name = slash.map_or(&**path, |(index, _)| &path[index + 1..]);
         Some(self.line.map_or_else(|| name.to_owned(), |line| format!("{name}:{line}")))
     }
 }

@@ -45,7 +45,7 @@ impl Library {
 }
 
 /// An address, resolved against the libraries of its own moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Location {
     /// The library that is there, or else the last that was.
     pub library: Option<LibraryId>,
@@ -93,6 +93,17 @@ pub struct Stack {
     pub omitted: Option<Omission>,
     /// Whether unwinding reached the thread's first function.
     pub complete: bool,
+    /// The Python code that the thread was running, innermost first, without the import machinery.
+    pub script: Vec<ScriptFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptFrame {
+    pub file: Text,
+    pub function: Text,
+    pub line: u32,
+    /// Which native call of the interpreter's loop runs it, counted from the innermost.
+    pub evaluation: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -113,6 +124,10 @@ pub struct Tables {
 impl Tables {
     pub fn library(&self, id: LibraryId) -> &Library {
         self.libraries.get(&id).unwrap_or(&self.unknown_library)
+    }
+
+    pub fn libraries(&self) -> impl Iterator<Item = &Library> {
+        self.libraries.values()
     }
 
     pub fn stack(&self, id: StackId) -> &Stack {

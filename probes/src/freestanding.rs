@@ -2,10 +2,11 @@
 
 #![no_std]
 #![no_main]
-#![allow(dead_code, reason = "the shared modules also hold what only the supervisor uses")]
+#![allow(dead_code, unused_imports, reason = "the shared modules also hold what only the supervisor uses")]
 
 mod layout;
 mod probe;
+mod python;
 mod recorder;
 
 /// The recorder has no way to panic. If an edit adds one, this symbol stays undefined and the link fails.

@@ -133,6 +133,14 @@ pub struct Config {
     pub job_start_seconds: u64,
     /// Not zero if the kernel started the loader itself, as in `ld.so ./program`.
     pub program_is_unknown: u64,
+    /// Not zero if any object may need probes, because the user asked for some.
+    pub probes_every_object: u64,
+    /// Not zero if the ranges of unloaded objects are to stay unusable.
+    pub quarantine: u64,
+    /// Set when the process has two copies of a runtime, which may clash without making it fail.
+    pub inspects_every_exit: u64,
+    /// Written when an interpreter is loaded.
+    pub python: crate::python::Layout,
     /// GNU hashes, ended by zero. An object that defines one of these names may need probes.
     pub watched_names: [u32; MAX_WATCHED_NAMES],
 }
@@ -152,13 +160,23 @@ pub enum Request {
     WriteMarks,
     /// The job wants to trace the thread in the argument itself; zero is the caller.
     Release,
+    /// The process is about to end, and how its references are bound may explain why. The argument is whether it failed.
+    InspectExit,
 }
 
 impl Request {
     pub fn from_word(word: u64) -> Option<Self> {
-        [Self::Drain, Self::OpenFile, Self::Probe, Self::StubsMapped, Self::WriteMarks, Self::Release]
-            .into_iter()
-            .find(|request| *request as u64 == word)
+        [
+            Self::Drain,
+            Self::OpenFile,
+            Self::Probe,
+            Self::StubsMapped,
+            Self::WriteMarks,
+            Self::Release,
+            Self::InspectExit,
+        ]
+        .into_iter()
+        .find(|request| *request as u64 == word)
     }
 }
 

@@ -1,13 +1,15 @@
 //! What ldtrace watches, and the recorder that watches it from inside the job.
 //!
-//! The build script compiles [`layout`], [`probe`] and [`recorder`] a second time, freestanding, into
+//! The build script compiles [`layout`], [`probe`], [`python`] and [`recorder`] a second time, freestanding, into
 //! [`RECORDER_ELF`]. Those modules may use nothing but `core` and each other.
 
 #![no_std]
 
+pub mod interfaces;
 pub mod launchers;
 pub mod layout;
 pub mod probe;
+pub mod python;
 pub mod recorder;
 pub mod runtimes;
 

@@ -49,6 +49,26 @@ probe_kinds! {
     /// Just before libc calls an exit handler. The detail is the DWARF register that holds it.
     ExitHandlerCall,
     ExitHandlerReturn,
+    RegisterOnExit,
+    RegisterForkHandlers,
+    Fork,
+    /// Just after the `execve` system call, which returns only if it fails.
+    ExecFailed,
+    CreateThread,
+    RoutineEnd,
+    CreateThreadKey,
+    DeleteThreadKey,
+    Setenv,
+    Unsetenv,
+    Putenv,
+    Raise,
+    Write,
+    /// Just after the loader's `writev` system call.
+    LoaderOutput,
+    /// The Python frames of the stack in the thread's next record. No instruction carries this probe.
+    Script,
+    /// A function that the user named. The detail is its index among those.
+    User,
 }
 
 /// A probe, in the form that a stub passes to the recorder.

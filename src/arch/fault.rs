@@ -11,6 +11,8 @@ const WIDEST_ACCESS: u64 = 64;
 pub struct FaultingInstruction {
     pub text: String,
     pub access: Option<MemoryAccess>,
+    /// The extension of the instruction set that it belongs to, if it is not in every processor.
+    pub extension: Option<String>,
 }
 
 pub struct MemoryAccess {
@@ -56,6 +58,7 @@ pub fn decode_fault(
     }
     let mut accesses = (registers.machine().accesses)(registers, memory).into_iter();
     Some(FaultingInstruction {
+        extension: None,
         text: format!(".inst {:#010x}", read_value::<u32>(memory, registers.pc()?)?),
         access: accesses.find(|access| reported.is_some_and(|address| access.reaches(address))),
     })

@@ -6,6 +6,8 @@
 use ldtrace_model::Text;
 use ldtrace_model::event::EventKind;
 
+use ldtrace_model::tables::ScriptFrame;
+
 use crate::memory::Memory;
 
 /// A stack pointer further away than this is on another stack, such as a signal handler's.
@@ -39,6 +41,9 @@ pub struct OpenCalls {
     calls: Vec<OpenCall>,
     /// An error is raised again by each layer that it passes.
     last_error: Option<Text>,
+    routine_has_ended: bool,
+    /// The Python frames that go with the thread's next record.
+    pub script: Vec<ScriptFrame>,
 }
 
 impl OpenCalls {
@@ -75,6 +80,11 @@ impl OpenCalls {
 
     pub fn is_exiting(&self) -> bool {
         self.calls.last().is_some_and(|call| call.shape == Shape::Exit)
+    }
+
+    /// Returns whether that is news. `exit` passes the same probe.
+    pub fn end_routine(&mut self) -> bool {
+        !self.is_exiting() && !std::mem::replace(&mut self.routine_has_ended, true)
     }
 
     /// Returns whether the error is news that no call will return.

@@ -3,14 +3,22 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ldtrace_model::event::{Access, AccessKind, Delivery, EventKind, FaultDetail, Region, Snapshot};
+use ldtrace_model::event::{Access, AccessKind, Delivery, EventKind, FaultDetail, Region, Snapshot, Stall};
 use ldtrace_model::signal::{Signal, code};
+use ldtrace_model::tables::LibraryId;
 use ldtrace_model::{Address, Text};
+use ldtrace_probes::python::Layout;
 
-use super::{Collector, Origin};
+use super::{AddressMap, Collector, Origin};
+use crate::elf::stamp_of;
+use crate::inspect::arguments::ArgumentReader;
+use crate::inspect::bindings::{self, Scope};
+use crate::inspect::python;
+use crate::inspect::waits::{ThreadIdentity, Waits};
 use crate::memory::ReadAhead;
 use crate::procfs::{self, Mapping, Status};
 use crate::supervisor::{Inspection, Occasion};
+use crate::symbols::Symbolizer;
 use crate::sys::signals::SignalInfo;
 use crate::{arch, glibc};
 
@@ -19,34 +27,91 @@ const THOROUGH_FAULTS: u32 = 8;
 const OVERRUN_REACH: u64 = 64;
 
 impl Collector {
-    pub(super) fn on_inspection(&mut self, at: Origin, inspection: &Inspection) {
-        let event = match inspection.occasion {
-            Occasion::ThreadExit => EventKind::LastStack(Arc::new(self.snapshot(at, inspection))),
-            Occasion::Fault(info) => {
-                let mappings = self.mappings_at_fault(at, info, inspection);
-                let fault = Some(Box::new(self.fault_detail(at, info, inspection, mappings.as_deref())));
-                let snapshot = Some(self.snapshot(at, inspection));
-                EventKind::Signal(Arc::new(Delivery {
-                    signal: info.signal,
-                    code: info.code,
-                    sender: info.sender,
-                    snapshot,
-                    fault,
-                }))
+    pub(super) fn on_inspection(&mut self, at: Origin, inspection: &Inspection, symbolizer: &Symbolizer) {
+        match &inspection.occasion {
+            Occasion::ThreadExit => {
+                let snapshot = self.snapshot(at, inspection, None);
+                self.emit(at, EventKind::LastStack(Arc::new(snapshot)));
             }
-        };
-        self.emit(at, event);
+            Occasion::Fault(info) => self.on_fault(at, *info, inspection, symbolizer),
+            Occasion::ProcessExit { has_failed } => self.report_bindings(
+                at,
+                inspection,
+                if *has_failed { Scope::Everything } else { Scope::Runtimes },
+            ),
+            Occasion::Timeout(threads) => self.on_timeout(at, inspection, threads),
+        }
     }
 
-    fn snapshot(&mut self, at: Origin, inspection: &Inspection) -> Snapshot {
+    fn on_fault(&mut self, at: Origin, info: SignalInfo, inspection: &Inspection, symbolizer: &Symbolizer) {
+        let mappings = self.mappings_at_fault(at, info, inspection);
+        let mut detail = self.fault_detail(at, info, inspection, mappings.as_deref());
+        let (map, mut python) = (self.process(at).map.clone(), None);
+        if mappings.is_some() {
+            python = python::layout_in(&map);
+            detail.changed_files = self.changed_files(at, &map);
+            symbolizer.use_files(map.loaded().filter_map(|library| library.file.clone()));
+            let memory = &ReadAhead::new(&*inspection.memory);
+            let reader = ArgumentReader { map: &map, tables: &self.tables, memory, symbolizer };
+            detail.arguments = reader.read(&mut self.unwinder, inspection.unpatched_registers, info.address);
+            self.report_bindings(at, inspection, Scope::Everything);
+        }
+        if info.signal == Signal::ABRT {
+            self.report_last_words(at);
+        }
+        let (snapshot, fault) = (Some(self.snapshot(at, inspection, python)), Some(Box::new(detail)));
+        let delivery =
+            Delivery { signal: info.signal, code: info.code, sender: info.sender, snapshot, fault };
+        self.emit(at, EventKind::Signal(Arc::new(delivery)));
+    }
+
+    fn on_timeout(&mut self, at: Origin, inspection: &Inspection, threads: &[ThreadIdentity]) {
+        if threads.first().is_some_and(|first| first.tid == at.tid) {
+            self.load_from_mappings(at, &procfs::mappings(at.tid));
+            self.report_bindings(at, inspection, Scope::Runtimes);
+        }
+        let map = self.process(at).map.clone();
+        let python = python::layout_in(&map);
+        let wait = Waits { map: &map, memory: &*inspection.memory, python, threads }.of(inspection.activity);
+        let stack = self.snapshot(at, inspection, python).stack;
+        self.emit(at, EventKind::Stall(Stall { stack, wait }));
+    }
+
+    fn snapshot(&mut self, at: Origin, inspection: &Inspection, python: Option<Layout>) -> Snapshot {
         let memory = ReadAhead::new(&*inspection.memory);
         let map = self.process(at).map.clone();
-        let unwound = self.unwinder.unwind(inspection.unpatched_registers, &memory, &*map);
+        let mut unwound = self.unwinder.unwind(inspection.unpatched_registers, &memory, &*map);
         // The outermost position is on the stack that the open calls are on.
         if let Some(position) = unwound.positions.last() {
             self.abandon_left_calls(at, position.sp.0, None, Some(&memory));
         }
+        if let Some(layout) = &python {
+            unwound.stack.script = python::script(layout, &*inspection.memory, inspection.thread_pointer);
+        }
         Snapshot { stack: self.intern(unwound.stack), positions: unwound.positions }
+    }
+
+    /// A handler's signals and exit follow a fault at once, and would only give the same again.
+    fn report_bindings(&mut self, at: Origin, inspection: &Inspection, scope: Scope) {
+        let map = self.process(at).map.clone();
+        if self.process(at).bound.replace(map.clone()).is_none_or(|bound| !Rc::ptr_eq(&bound, &map)) {
+            let bindings = bindings::read(&map, &*inspection.memory, scope);
+            if !bindings.is_empty() {
+                self.emit(at, EventKind::Bindings(bindings.into()));
+            }
+        }
+    }
+
+    /// A file that was replaced by another is harmless: the process keeps the old one.
+    fn changed_files(&self, at: Origin, map: &AddressMap) -> Vec<(LibraryId, u64)> {
+        let changed = map.loaded().filter_map(|library| {
+            let before = self.stamps.get(&library.id)?;
+            let path = procfs::as_seen_by(at.tid, self.tables.library(library.id).path.as_path());
+            let now = stamp_of(&path.metadata().ok()?);
+            ((now.device, now.inode) == (before.device, before.inode) && now != *before)
+                .then_some((library.id, now.size))
+        });
+        changed.collect()
     }
 
     fn mappings_at_fault(
@@ -87,7 +152,8 @@ impl Collector {
             ..FaultDetail::default()
         };
         if info.signal == Signal::ABRT {
-            detail.abort_message = self.abort_message(at, inspection);
+            detail.abort_message =
+                self.abort_message(at, inspection).or_else(|| self.process(at).output.abort_message());
         }
         if info.code <= 0 || [Signal::TRAP, Signal::SYS].contains(&info.signal) {
             return detail;
@@ -97,6 +163,10 @@ impl Collector {
         let reported = Some(info.address).filter(|_| is_about_memory && info.code != code::KERNEL);
         let is_fetch = reported.is_some() && reported == registers.get(arch::PC);
         let decoded = if is_fetch { None } else { arch::decode_fault(registers, &**memory, reported) };
+        detail.extension = decoded
+            .as_ref()
+            .and_then(|decoded| decoded.extension.clone())
+            .filter(|_| info.signal == Signal::ILL);
         let (instruction, used) = decoded.map(|decoded| (decoded.text, decoded.access)).unzip();
         let used = used.flatten().filter(|_| is_about_memory);
         detail.instruction = instruction;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::event::{EventKind, Gap};
-use ldtrace_model::tables::{Library, StackId};
+use ldtrace_model::tables::{Library, LibraryId, StackId};
 use ldtrace_model::{Address, Text};
 use ldtrace_probes::layout::{LoadedObject, PAGE};
 
@@ -51,7 +51,8 @@ impl Collector {
         let library =
             Library { name, path, identity: None, bias: object.bias, range, handle: Address(object.handle) };
         let stack = self.stack_of(at, record);
-        self.add_library(at, library, file, stack);
+        let id = self.add_library(at, library, file, stack);
+        self.stamps.insert(id, object.stamp);
     }
 
     pub(super) fn on_unload(&mut self, at: Origin, handle: u64) {
@@ -84,7 +85,7 @@ impl Collector {
         mut library: Library,
         file: Option<Arc<ElfFile>>,
         stack: Option<StackId>,
-    ) {
+    ) -> LibraryId {
         if let Some(file) = &file {
             let [start, end] =
                 [file.extent().start, file.extent().end].map(|address| library.bias.wrapping_add(address));
@@ -98,5 +99,6 @@ impl Collector {
         self.library_files.extend(file.clone().map(|file| (id, file)));
         Rc::make_mut(&mut self.process(at).map).load(handle, Mapped { id, range, bias, file });
         self.emit(at, EventKind::Load { library: id, stack });
+        id
     }
 }

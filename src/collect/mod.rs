@@ -1,15 +1,18 @@
 //! Turns the supervisor's messages into trace events. It unwinds and pairs, and judges nothing.
 
 mod address_map;
+mod callbacks;
 mod calls;
 mod fold;
 mod inspect;
+mod last_words;
 mod loads;
 mod narrator;
 pub mod privacy;
 mod records;
 
 pub use address_map::{AddressMap, Mapped};
+pub use last_words::{is_runtime_message, may_stand_for_failed_load};
 pub use loads::VDSO_NAME;
 pub use narrator::Narrator;
 
@@ -19,13 +22,17 @@ use std::sync::Arc;
 use ldtrace_model::event::{Delivery, Event, EventKind, Gap, Program};
 use ldtrace_model::tables::{LibraryId, Stack, StackId, Tables};
 use ldtrace_model::{Pid, Tid};
+use ldtrace_probes::layout::FileStamp;
 use rustc_hash::FxHashMap;
 
+use self::callbacks::Callbacks;
 use self::calls::OpenCalls;
 use self::fold::Folder;
+use self::last_words::Output;
 use crate::elf::{ElfFile, FileStore};
-use crate::inject::Writer;
+use crate::inject::{UserProbe, Writer};
 use crate::supervisor::{Content, ExecFacts, Message};
+use crate::symbols::Symbolizer;
 use crate::unwind::Unwinder;
 
 pub struct Collector {
@@ -35,6 +42,9 @@ pub struct Collector {
     unwinder: Unwinder,
     stack_ids: FxHashMap<Stack, StackId>,
     folder: Folder,
+    user_probes: Vec<UserProbe>,
+    /// Of each file when it was loaded.
+    stamps: FxHashMap<LibraryId, FileStamp>,
     pub tables: Tables,
     /// The files as the job loaded them, whatever has happened to their paths since.
     pub library_files: FxHashMap<LibraryId, Arc<ElfFile>>,
@@ -44,8 +54,10 @@ pub struct Collector {
 #[derive(Clone, Default)]
 struct Process {
     map: Rc<AddressMap>,
-    /// The `__dso_handle` with which each exit handler and its argument were registered.
-    exit_handlers: Rc<FxHashMap<(u64, u64), u64>>,
+    callbacks: Rc<Callbacks>,
+    output: Output,
+    /// The libraries whose bindings were last read.
+    bound: Option<Rc<AddressMap>>,
     threads: FxHashMap<Tid, OpenCalls>,
     program: Option<Arc<ElfFile>>,
     vdso: u64,
@@ -61,7 +73,7 @@ struct Origin {
 }
 
 impl Collector {
-    pub fn new(files: Arc<FileStore>, start_ns: u64) -> Self {
+    pub fn new(files: Arc<FileStore>, start_ns: u64, user_probes: Vec<UserProbe>) -> Self {
         Self {
             files,
             start_ns,
@@ -69,6 +81,8 @@ impl Collector {
             unwinder: Unwinder::default(),
             stack_ids: FxHashMap::default(),
             folder: Folder::default(),
+            user_probes,
+            stamps: FxHashMap::default(),
             tables: Tables::default(),
             library_files: FxHashMap::default(),
         }
@@ -79,7 +93,7 @@ impl Collector {
         self.folder.take(everything)
     }
 
-    pub fn accept(&mut self, message: Message) {
+    pub fn accept(&mut self, message: Message, symbolizer: &Symbolizer) {
         let at = self.origin(message.writer, message.time_ns);
         match message.content {
             Content::Records(batch) => {
@@ -99,10 +113,15 @@ impl Collector {
             Content::Fork { child } => {
                 let calls = self.calls(at).clone();
                 let parent = self.process(at);
-                let threads = std::mem::take(&mut parent.threads);
-                let copy =
-                    Process { threads: [(child, calls)].into_iter().collect(), faults: 0, ..parent.clone() };
-                parent.threads = threads;
+                let (threads, output) =
+                    (std::mem::take(&mut parent.threads), std::mem::take(&mut parent.output));
+                let copy = Process {
+                    threads: [(child, calls)].into_iter().collect(),
+                    faults: 0,
+                    bound: None,
+                    ..parent.clone()
+                };
+                (parent.threads, parent.output) = (threads, output);
                 self.processes.insert(child, copy);
                 self.emit(at, EventKind::Fork { child });
             }
@@ -112,6 +131,9 @@ impl Collector {
                 self.emit(at, EventKind::ThreadExit);
             }
             Content::Exit(ending) => {
+                if !ending.is_success() {
+                    self.report_last_words(at);
+                }
                 self.processes.remove(&at.pid);
                 self.emit(at, EventKind::Exit(ending));
             }
@@ -125,7 +147,8 @@ impl Collector {
                 };
                 self.emit(at, EventKind::Signal(Arc::new(delivery)));
             }
-            Content::Inspect(inspection) => self.on_inspection(at, &inspection),
+            Content::Inspect(inspection) => self.on_inspection(at, &inspection, symbolizer),
+            Content::OomKills { count } => self.emit(at, EventKind::OomKills { count }),
             Content::Gap(gap) => self.emit(at, EventKind::Gap(gap)),
         }
     }
@@ -144,6 +167,15 @@ impl Collector {
 
     fn emit(&mut self, Origin { pid, tid, time_ns }: Origin, kind: EventKind) {
         self.folder.push(Event { time_ns, pid, tid, kind });
+    }
+
+    /// Also called as the process starts to fail, since its handlers and its runtime may say more after that.
+    fn report_last_words(&mut self, at: Origin) {
+        let output = &mut self.process(at).output;
+        if let Some(words) = output.last_words() {
+            output.forget_text();
+            self.emit(at, EventKind::LastWords(Arc::new(words)));
+        }
     }
 
     fn intern(&mut self, stack: Stack) -> StackId {

@@ -24,7 +24,7 @@ pub struct Narrator {
 
 impl Narrator {
     pub fn new(pid: Pid, facts: &ExecFacts) -> Self {
-        let mut narrator = Self { collector: Collector::new(Arc::default(), 0), pid, time_ns: 0 };
+        let mut narrator = Self { collector: Collector::new(Arc::default(), 0, Vec::new()), pid, time_ns: 0 };
         narrator.tell(pid, EventKind::Exec(Arc::new(program(facts))));
         narrator
     }

@@ -1,18 +1,18 @@
 //! What each of the recorder's records means.
 
-use std::rc::Rc;
-
-use ldtrace_model::event::{Action, Call, EventKind};
+use ldtrace_model::event::{Action, Call, Callback, EventKind};
 use ldtrace_model::signal::Signal;
-use ldtrace_model::tables::StackId;
+use ldtrace_model::tables::{Stack, StackId};
 use ldtrace_model::{Address, Text};
 use ldtrace_probes::layout::MarkValues;
 use ldtrace_probes::probe::ProbeKind;
-use ldtrace_probes::runtimes;
+use ldtrace_probes::recorder::WHOLE_ARGUMENT;
+use ldtrace_probes::runtimes::{self, Role};
 
 use super::calls::Shape;
 use super::{Collector, Origin};
 use crate::inject::Record;
+use crate::inspect::python;
 use crate::memory::Memory;
 use crate::{arch, glibc};
 
@@ -25,6 +25,9 @@ impl Collector {
         let handler_sp = sp.wrapping_sub(arch::CALL_PUSH_BYTES);
         if kind == ProbeKind::ExitHandlerReturn {
             return self.close_hook(at, handler_sp);
+        }
+        if kind == ProbeKind::Script {
+            return self.calls(at).script = python::decode(record.texts[0]);
         }
         let stack = record.stack().map(|(_, memory)| memory);
         self.abandon_left_calls(at, sp, Some(record.header.pc), stack.as_ref().map(|memory| memory as _));
@@ -49,20 +52,17 @@ impl Collector {
                 self.enter(at, record, Call::Dlsym { handle, symbol: text(0), version: Some(text(1)) })
             }
             ProbeKind::Dlclose => self.enter(at, record, Call::Dlclose { handle }),
-            ProbeKind::Runtime => {
-                let function = runtimes::functions().nth(record.probe.detail.into());
-                if let Some((function, library)) =
-                    function.zip(self.process(at).map.locate(record.header.pc).library)
-                {
-                    self.enter(
-                        at,
-                        record,
-                        Call::Runtime { function: function.name.into(), library, arguments: [first, second] },
-                    );
+            ProbeKind::Runtime | ProbeKind::User => {
+                if let Some(call) = self.named_call(at, record) {
+                    self.enter(at, record, call);
                 }
             }
+            ProbeKind::Fork => self.enter(at, record, Call::Fork),
             ProbeKind::ImmediateExit if self.calls(at).is_exiting() => {}
             ProbeKind::Exit | ProbeKind::ImmediateExit => {
+                if first as u8 != 0 {
+                    self.report_last_words(at);
+                }
                 self.enter(
                     at,
                     record,
@@ -76,13 +76,17 @@ impl Collector {
             ProbeKind::Mark => self.on_mark(at, sp, bytemuck::cast(record.header.values)),
             ProbeKind::Opened => self
                 .emit(at, EventKind::Search { path: text(0), errno: (first as i32).min(0).wrapping_neg() }),
-            ProbeKind::LoaderError | ProbeKind::LoaderException => {
-                let message = glibc::error_text(record.texts[0], record.texts[1], first as i32);
-                if self.calls(at).note_error(&message) {
-                    let stack = self.stack_of(at, record);
-                    self.emit(at, EventKind::LoaderError { message, stack });
+            ProbeKind::LoaderError | ProbeKind::LoaderException => self.on_loader_error(
+                at,
+                record,
+                glibc::error_text(record.texts[0], record.texts[1], first as i32),
+            ),
+            ProbeKind::LoaderOutput => {
+                if let Some(message) = self.process(at).output.add_from_loader(record.texts[0]) {
+                    self.on_loader_error(at, record, message);
                 }
             }
+            ProbeKind::Write => self.process(at).output.add(first as i32, record.texts[0]),
             ProbeKind::Sigaction => {
                 let action = match second as libc::sighandler_t {
                     libc::SIG_DFL => Action::Default,
@@ -95,18 +99,41 @@ impl Collector {
             ProbeKind::Kill => {
                 self.emit(at, EventKind::Kill { target: first as i32, signal: Signal(second as i32) })
             }
-            ProbeKind::RegisterExitHandler => {
-                _ = Rc::make_mut(&mut self.process(at).exit_handlers).insert((first, second), third)
+            ProbeKind::Raise => {
+                self.emit(at, EventKind::Kill { target: at.pid as i32, signal: Signal(first as i32) })
             }
-            ProbeKind::ExitHandlerCall => self.on_exit_handler(at, handler_sp, second, first),
-            ProbeKind::ExitHandlerReturn | ProbeKind::LinkMapChanged | ProbeKind::Ptrace => {}
+            ProbeKind::RegisterExitHandler => self.on_register_exit_handler(at, record),
+            ProbeKind::RegisterOnExit => self.register(at, record, Callback::ExitHandler, first),
+            ProbeKind::ExitHandlerCall => {
+                let call = self.exit_handler_call(at, second, first);
+                self.enter_hook(at, handler_sp, call);
+            }
+            ProbeKind::RegisterForkHandlers => self.on_register_fork_handlers(at, record),
+            ProbeKind::CreateThread => self.register(at, record, Callback::ThreadRoutine, third),
+            ProbeKind::RoutineEnd => {
+                if self.calls(at).end_routine() {
+                    self.emit(at, EventKind::RoutineEnd);
+                }
+            }
+            ProbeKind::CreateThreadKey => self.on_create_key(at, record, second),
+            ProbeKind::DeleteThreadKey => self.on_delete_key(at, first as u32),
+            ProbeKind::Setenv => self.on_environment_change(at, record, "setenv"),
+            ProbeKind::Unsetenv => self.on_environment_change(at, record, "unsetenv"),
+            ProbeKind::Putenv => self.on_environment_change(at, record, "putenv"),
+            ProbeKind::ExecFailed => self.on_exec_failed(at, record),
+            ProbeKind::ExitHandlerReturn
+            | ProbeKind::Script
+            | ProbeKind::LinkMapChanged
+            | ProbeKind::Ptrace => {}
         }
+        self.calls(at).script.clear();
     }
 
     pub(super) fn stack_of(&mut self, at: Origin, record: &Record) -> Option<StackId> {
         let (registers, memory) = record.stack()?;
         let unwound = self.unwinder.unwind(registers, &memory, &*self.processes.get(&at.pid)?.map);
-        Some(self.intern(unwound.stack))
+        let script = self.calls(at).script.clone();
+        Some(self.intern(Stack { script, ..unwound.stack }))
     }
 
     pub(super) fn abandon_left_calls(
@@ -128,7 +155,10 @@ impl Collector {
             _ => Shape::Function {
                 pc: header.pc,
                 caller: header.caller,
-                reports_errors: !matches!(call, Call::Runtime { .. }),
+                reports_errors: matches!(
+                    call,
+                    Call::Dlopen { .. } | Call::Dlsym { .. } | Call::Dlclose { .. }
+                ),
             },
         };
         self.calls(at).enter(header.sp, shape);
@@ -159,6 +189,9 @@ impl Collector {
         if mark.finished > 0 {
             self.close_hook(at, sp);
         }
+        if mark.is_destructor == 0 {
+            self.process(at).output.forget_text();
+        }
         let map = &self.process(at).map;
         let Some(library) = map.by_handle(mark.handle).map(|library| library.id).filter(|_| mark.next != 0)
         else {
@@ -173,11 +206,48 @@ impl Collector {
         self.enter_hook(at, sp, call);
     }
 
-    fn on_exit_handler(&mut self, at: Origin, sp: u64, function: u64, argument: u64) {
-        let process = self.process(at);
-        let registered_by = Rc::make_mut(&mut process.exit_handlers).remove(&(function, argument));
-        let function = process.map.locate(function);
-        let owner = registered_by.and_then(|handle| process.map.locate(handle).library).or(function.library);
-        self.enter_hook(at, sp, Call::ExitHandler { owner, function });
+    fn on_loader_error(&mut self, at: Origin, record: &Record, message: Text) {
+        self.process(at).output.add_error(&message);
+        if self.calls(at).note_error(&message) {
+            let stack = self.stack_of(at, record);
+            self.emit(at, EventKind::LoaderError { message, stack });
+        }
+    }
+
+    fn on_exec_failed(&mut self, at: Origin, record: &Record) {
+        let [result, argument, index, pointer, ..] = record.header.values;
+        let name = ["path", "argv", "envp"].get(argument.wrapping_sub(1) as usize);
+        let index = if index == WHOLE_ARGUMENT { String::new() } else { format!("[{index}]") };
+        let bad_pointer = name.map(|name| (format!("{name}{index}"), Address(pointer)));
+        let (path, errno, stack) =
+            (record.texts[0].into(), (result as i32).wrapping_neg(), self.stack_of(at, record));
+        self.emit(at, EventKind::ExecFailed { path, errno, bad_pointer, stack });
+    }
+
+    fn on_environment_change(&mut self, at: Origin, record: &Record, function: &str) {
+        let string = (record.probe.kind == ProbeKind::Putenv)
+            .then(|| self.process(at).map.locate(record.header.values[0]));
+        let (name, stack) = (record.texts[0].into(), self.stack_of(at, record));
+        self.emit(at, EventKind::ChangeEnvironment { function: function.into(), name, string, stack });
+    }
+
+    /// The call of a runtime's function, or of one that the user named.
+    fn named_call(&mut self, at: Origin, record: &Record) -> Option<Call> {
+        let library = self.process(at).map.locate(record.header.pc).library?;
+        let (index, values @ [first, second, ..]) = (usize::from(record.probe.detail), record.header.values);
+        Some(if record.probe.kind == ProbeKind::Runtime {
+            let function = runtimes::functions().nth(index)?;
+            if function.role == Role::Abort {
+                self.report_last_words(at);
+            }
+            Call::Runtime { function: function.name.into(), library, arguments: [first, second] }
+        } else {
+            let probe = self.user_probes.get(index)?;
+            Call::Probed {
+                function: probe.function.as_str().into(),
+                library,
+                arguments: values[..probe.argument_count].to_vec(),
+            }
+        })
     }
 }

@@ -181,7 +181,7 @@ impl Remains<'_> {
             Some(&OpenCall { call: Call::Destructor { library, .. }, .. }) => Some(library),
             _ => function.library,
         };
-        Some(Call::ExitHandler { owner, function })
+        Some(Call::ExitHandler { owner, function, object: None })
     }
 
     /// Unlike a probe, a stack shows any call of MPI, and not only those that start and end it.

@@ -1,11 +1,15 @@
 //! ELF files, as the loader and the unwinder see them.
 
+mod code;
 mod exports;
 mod file;
 mod frames;
+mod linkage;
 mod store;
 
+pub use code::FileCode;
 pub use exports::Exports;
 pub use file::{ElfFile, Segment};
 pub use frames::{FrameRule, FrameTables, Reader};
+pub use linkage::{Definition, Linkage, Reference, Wanted};
 pub use store::{FileStore, stamp_of};

@@ -72,6 +72,10 @@ impl StartingProgram<'_> {
             namespace_count: namespaces.count,
             job_start_seconds,
             program_is_unknown: has_no_interpreter.into(),
+            probes_every_object: (!plans.wishes.probes.is_empty()).into(),
+            quarantine: plans.wishes.quarantine.into(),
+            inspects_every_exit: 0,
+            python: Default::default(),
             watched_names: plan::watched_name_hashes(),
         };
 

@@ -2,16 +2,19 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::event::Gap;
-use ldtrace_probes::layout::{MARKS_BYTES, PAGE, STUB_AREA_BYTES};
+use ldtrace_model::tables::FileIdentity;
+use ldtrace_probes::layout::{Config, MARKS_BYTES, PAGE, STUB_AREA_BYTES};
 
 use super::{Plan, RecorderImage, Ring};
 use crate::arch::{self, Registers};
 use crate::elf::ElfFile;
+use crate::inspect::python;
 use crate::memory::{LiveMemory, Memory};
 use crate::procfs::Mapping;
 
@@ -32,6 +35,9 @@ pub struct Installation {
     free_stub_space: Vec<Range<u64>>,
     /// With the place of each one's stubs, which serve again if the file returns to the same address.
     placed: Vec<(Probing, u64)>,
+    /// Where the list of Python's interpreters is.
+    interpreters: u64,
+    singletons: Vec<(&'static str, FileIdentity)>,
 }
 
 impl Probing {
@@ -69,6 +75,8 @@ impl Installation {
             may_have_shadow_stack: false,
             free_stub_space: vec![own_space],
             placed: Vec::new(),
+            interpreters: 0,
+            singletons: Vec::new(),
         }
     }
 
@@ -88,12 +96,37 @@ impl Installation {
         memory.write(self.base + image.marks + (page * PAGE) as u64, &image.page_of_marks(page))
     }
 
+    /// Tells the recorder what a library that was just mapped means for it.
+    pub fn configure_for(&mut self, Probing { file, plan, bias }: &Probing, memory: &LiveMemory) {
+        let config = self.base + RecorderImage::get().config;
+        let set = |offset: usize, value: &[u8]| _ = memory.write(config + offset as u64, value);
+        if let Some(layout) = plan.python.filter(|_| memory.word(self.interpreters).is_none()) {
+            let layout = python::loaded_at(layout, *bias);
+            self.interpreters = layout.interpreters;
+            set(offset_of!(Config, python), bytemuck::bytes_of(&layout));
+        }
+        if let Some(marker) =
+            plan.singleton.filter(|&marker| !self.singletons.contains(&(marker, file.identity)))
+        {
+            if self.singletons.iter().any(|&(other, _)| other == marker) {
+                set(offset_of!(Config, inspects_every_exit), &[1]);
+            }
+            self.singletons.push((marker, file.identity));
+        }
+    }
+
     /// Only for a library that was just mapped, so that no thread is inside it.
     ///
     /// Returns what could not be probed, or `None` if there is no room for stubs within reach.
     pub fn place_probes(&mut self, probing: &Probing, memory: &LiveMemory) -> Option<Vec<Gap>> {
         let Probing { plan, bias, .. } = probing;
         let mut gaps: Vec<_> = plan.unprobed.iter().map(|what| probing.gap(what)).collect();
+        let library = || probing.file.path.as_path().into();
+        gaps.extend(
+            plan.missing
+                .iter()
+                .map(|name| Gap::NoSuchFunction { library: library(), function: name.clone() }),
+        );
         if plan.stubs.patches.is_empty() {
             return Some(gaps);
         }

@@ -5,9 +5,11 @@ mod image;
 mod installation;
 mod plan;
 mod ring;
+mod wishes;
 
 pub use bootstrap::{Bootstrap, StartingProgram};
 pub use image::RecorderImage;
 pub use installation::{Installation, Probing};
-pub use plan::{FileCode, Plan, Plans, Site};
+pub use plan::{Plan, Plans, Site};
 pub use ring::{Batch, Record, Ring, Writer};
+pub use wishes::{UserProbe, Wishes};

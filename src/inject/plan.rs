@@ -1,24 +1,26 @@
 //! Works out, once for each file, where its probes go.
 
-use std::ops::Range;
 use std::rc::Rc;
 
 use ldtrace_model::tables::FileIdentity;
 use ldtrace_probes::layout::MAX_WATCHED_NAMES;
 use ldtrace_probes::probe::{Probe, ProbeKind};
-use ldtrace_probes::runtimes;
-use rustc_hash::FxHashMap;
+use ldtrace_probes::python::Layout;
+use ldtrace_probes::{interfaces, runtimes};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::arch::{CodeSource, Disassembly, Exit, Stubs, Windows};
-use crate::elf::{ElfFile, Exports, FrameTables};
+use super::{UserProbe, Wishes};
+use crate::arch::{Disassembly, Exit, Stubs, Windows};
+use crate::elf::{ElfFile, FileCode, Linkage};
 use crate::glibc;
+use crate::inspect::python;
 
 /// LeakSanitizer attaches to its own process at exit, which it cannot do while ldtrace is attached.
 const LEAK_CHECKER: &str = "__lsan_do_leak_check";
 
 pub struct Site {
     /// How a report names it, if no probe fits.
-    what: &'static str,
+    what: String,
     address: u64,
     probe: Probe,
     extent: Extent,
@@ -32,16 +34,16 @@ enum Extent {
 }
 
 impl Site {
-    pub fn instruction(what: &'static str, address: u64, probe: Probe) -> Self {
-        Self { what, address, probe, extent: Extent::Instruction }
+    pub fn instruction(what: &str, address: u64, probe: Probe) -> Self {
+        Self { what: what.to_owned(), address, probe, extent: Extent::Instruction }
     }
 
-    pub fn entry(what: &'static str, address: u64, probe: Probe) -> Self {
-        Self { what, address, probe, extent: Extent::Entry }
+    pub fn entry(what: &str, address: u64, probe: Probe) -> Self {
+        Self { what: what.to_owned(), address, probe, extent: Extent::Entry }
     }
 
-    pub fn call(what: &'static str, address: u64, probe: Probe) -> Self {
-        Self { what, address, probe, extent: Extent::EntryAndExits }
+    pub fn call(what: &str, address: u64, probe: Probe) -> Self {
+        Self { what: what.to_owned(), address, probe, extent: Extent::EntryAndExits }
     }
 }
 
@@ -51,47 +53,60 @@ pub struct Plan {
     /// Only a loader that can be followed has them.
     pub namespaces: Option<glibc::Namespaces>,
     pub has_leak_checker: bool,
+    pub python: Option<Layout>,
+    /// The marker of the runtime that it is, of those that a process should have once.
+    pub singleton: Option<&'static str>,
+    /// The user's probes that name this file, but no function in it.
+    pub missing: Vec<String>,
 }
 
 impl Plan {
-    pub fn for_file(file: &ElfFile) -> Option<Self> {
-        let source = FileCode::of(file)?;
-        let exports = &source.exports;
+    fn for_file(file: &ElfFile, user_probes: &[UserProbe]) -> Option<Self> {
+        let (source, linkage) = (FileCode::of(file), Linkage::of(file)?);
+        let soname = linkage.soname().unwrap_or_default();
         let mut code = Disassembly::new(&source);
-        let mut sites = glibc::sites(file, exports, &source, &code);
-        sites.extend(runtime_sites(exports));
+        let mut sites = runtime_sites(&linkage);
+        let glibc = glibc::is_own_library(soname).then(|| source.exports()).flatten();
+        sites.extend(glibc.into_iter().flat_map(|exports| glibc::sites(file, exports, &source, &code)));
+        let mut missing = Vec::new();
+        for (probe, detail) in user_probes.iter().zip(0..).filter(|(probe, _)| probe.is_in(file, soname)) {
+            let addresses = probe.addresses(file);
+            missing.extend(addresses.is_empty().then(|| probe.function.clone()));
+            let site =
+                |address| Site::call(&probe.function, address, Probe { kind: ProbeKind::User, detail });
+            sites.extend(addresses.into_iter().map(site));
+        }
+        // Of aliases, and of one function's versions, the first.
+        let mut seen = FxHashSet::default();
+        sites.retain(|site| seen.insert((site.address, site.extent == Extent::Instruction)));
+
         let (stubs, unprobed) = place(&sites, &mut code);
         let is_followed = !unprobed.iter().any(|what| what == glibc::LINK_MAP_HOOK);
         Some(Self {
             stubs,
             unprobed,
-            namespaces: glibc::namespaces(file, exports).filter(|_| is_followed),
-            has_leak_checker: has_leak_checker(file, exports),
+            namespaces: glibc.and_then(|exports| glibc::namespaces(file, exports)).filter(|_| is_followed),
+            has_leak_checker: has_leak_checker(&linkage),
+            python: python::layout_of(&linkage),
+            singleton: interfaces::SINGLETONS.into_iter().find(|name| linkage.defines(name)),
+            missing,
         })
     }
 }
 
 /// Linked into a program, it exports only the functions of libc that it intercepts.
-fn has_leak_checker(file: &ElfFile, exports: &Exports) -> bool {
-    let may_intercept = || exports.soname().is_empty() && exports.exported("sigaction").is_some();
-    exports.exported(LEAK_CHECKER).is_some()
-        || (may_intercept() && memchr::memmem::find(file.bytes(), b"LeakSanitizer").is_some())
+fn has_leak_checker(linkage: &Linkage) -> bool {
+    let may_intercept = linkage.soname().is_none() && linkage.defines("sigaction");
+    linkage.defines(LEAK_CHECKER)
+        || (may_intercept && memchr::memmem::find(linkage.file.bytes(), b"LeakSanitizer").is_some())
 }
 
-/// Of aliases, the name that comes first in the runtime's table.
-fn runtime_sites(exports: &Exports) -> Vec<Site> {
-    let known: FxHashMap<_, _> =
-        runtimes::functions().zip(0..).map(|(function, index)| (function.name, index)).collect();
-    let mut sites: Vec<_> = exports
-        .functions()
-        .filter_map(|(name, address)| {
-            let (name, &detail) = known.get_key_value(name)?;
-            Some(Site::call(name, address, Probe { kind: ProbeKind::Runtime, detail }))
-        })
-        .collect();
-    sites.sort_by_key(|site| (site.address, site.probe));
-    sites.dedup_by_key(|site| site.address);
-    sites
+fn runtime_sites(linkage: &Linkage) -> Vec<Site> {
+    let sites = runtimes::functions().zip(0..).filter_map(|(function, detail)| {
+        let definition = linkage.definition(function.name).filter(|it| !it.is_data && !it.is_indirect)?;
+        Some(Site::call(function.name, definition.address, Probe { kind: ProbeKind::Runtime, detail }))
+    });
+    sites.collect()
 }
 
 fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
@@ -105,7 +120,7 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
             code.first_instruction(site.address)
         };
         let Some(exits) = exits.filter(|_| windows.place(address, site.probe)) else {
-            unprobed.push(site.what.to_owned());
+            unprobed.push(site.what.clone());
             continue;
         };
         // A function that is nothing but a return or a jump has its entry probe there instead.
@@ -121,54 +136,34 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
     (Stubs::generate(&windows), unprobed)
 }
 
-#[derive(Default)]
-pub struct Plans(FxHashMap<FileIdentity, Option<Rc<Plan>>>);
+pub struct Plans {
+    pub wishes: Wishes,
+    known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
+}
 
 impl Plans {
+    pub fn new(wishes: Wishes) -> Self {
+        Self { wishes, known: FxHashMap::default() }
+    }
+
     pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {
-        self.0.entry(file.identity).or_insert_with(|| Plan::for_file(file).map(Rc::new)).clone()
+        self.known
+            .entry(file.identity)
+            .or_insert_with(|| Plan::for_file(file, &self.wishes.probes).map(Rc::new))
+            .clone()
     }
 }
 
 /// The recorder asks for a stop only at objects that define one of these.
 pub(super) fn watched_name_hashes() -> [u32; MAX_WATCHED_NAMES] {
-    let names = runtimes::functions()
-        .map(|function| function.name)
-        .chain(glibc::TELLTALE_NAMES)
-        .chain([LEAK_CHECKER]);
+    let names = runtimes::functions().map(|function| function.name).chain(glibc::TELLTALE_NAMES).chain([
+        LEAK_CHECKER,
+        python::TELLTALE_NAME,
+        interfaces::OPENMP,
+    ]);
     let mut hashes = [0; MAX_WATCHED_NAMES];
     for (index, name) in names.enumerate() {
         hashes[index] = object::elf::gnu_hash(name.as_bytes());
     }
     hashes
-}
-
-pub struct FileCode<'a> {
-    file: &'a ElfFile,
-    exports: Exports<'a>,
-    frames: Option<FrameTables<'a>>,
-}
-
-impl<'a> FileCode<'a> {
-    pub fn of(file: &'a ElfFile) -> Option<Self> {
-        Some(Self { file, exports: Exports::of(file)?, frames: FrameTables::of(file) })
-    }
-}
-
-impl CodeSource for FileCode<'_> {
-    fn bytes_at(&self, address: u64) -> &[u8] {
-        self.file.bytes_at(address)
-    }
-
-    fn is_code(&self, address: u64) -> bool {
-        self.file.segment_at(address).is_some_and(|segment| segment.is_executable)
-    }
-
-    fn function_at(&self, address: u64) -> Option<Range<u64>> {
-        self.frames.as_ref()?.function_at(address)
-    }
-
-    fn own_function_behind(&self, slot: u64) -> Option<u64> {
-        self.exports.own_function_behind(slot)
-    }
 }

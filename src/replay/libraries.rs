@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use ldtrace_model::Address;
 use ldtrace_model::event::Call;
 use ldtrace_model::tables::{LibraryId, Tables};
-use rustc_hash::FxHashMap;
+use ldtrace_model::{Address, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::moment::{Invocation, Moment};
 
@@ -14,6 +14,8 @@ const MAX_UNLOADED: usize = 1024;
 const MAX_LOOKUPS: usize = 256;
 const MAX_TEARDOWN: usize = 16;
 const MAX_MISUSES: usize = 32;
+const MAX_WRAPPED: usize = 4096;
+const RTLD_NEXT: Address = Address(u64::MAX);
 
 #[derive(Clone, Debug)]
 pub struct LibraryState {
@@ -55,6 +57,8 @@ struct Known {
     unloaded: VecDeque<LibraryId>,
     /// Some `dlopen` calls may have gone unseen.
     counts_are_unsure: bool,
+    /// Looked up with `RTLD_NEXT`.
+    wrapped: FxHashSet<Text>,
 }
 
 #[derive(Default)]
@@ -80,6 +84,10 @@ impl Libraries {
 
     pub fn by_handle(&self, handle: Address) -> Option<LibraryId> {
         self.known.handles.get(&handle).copied()
+    }
+
+    pub fn is_wrapped(&self, symbol: &Text) -> bool {
+        self.known.wrapped.contains(symbol)
     }
 
     pub(super) fn has_misuse(&self) -> bool {
@@ -126,6 +134,9 @@ impl Libraries {
     /// threads that each hold their own count can upset.
     pub(super) fn enter(&mut self, invocation: &Rc<Invocation>) {
         match invocation.call {
+            Call::Dlsym { handle: RTLD_NEXT, ref symbol, .. } if self.known.wrapped.len() < MAX_WRAPPED => {
+                Rc::make_mut(&mut self.known).wrapped.insert(symbol.clone());
+            }
             Call::Dlsym { handle, .. } => self.check_handle(handle, invocation),
             Call::Dlclose { handle } => {
                 self.check_handle(handle, invocation);

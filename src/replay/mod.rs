@@ -1,7 +1,11 @@
 //! Rebuilds the state of a job from its events, one at a time, in bounded memory.
 
+mod callbacks;
+mod destruction;
 mod faults;
+mod forks;
 mod libraries;
+mod loader_errors;
 mod moment;
 mod outcome;
 mod process;
@@ -9,11 +13,15 @@ mod ranks;
 mod runtimes;
 mod timeline;
 
+pub use callbacks::{Leftover, Registration, Slot};
+pub use destruction::Destruction;
 pub use faults::{Fault, Handler, Received};
+pub use forks::{BadExec, EnvironmentChange, Forked};
 pub use libraries::{ClosedHandleUse, Libraries, LibraryState, Lookup};
+pub use loader_errors::LoaderFailure;
 pub use moment::{Invocation, Moment};
 pub use outcome::Failure;
-pub use process::{Image, Process};
+pub use process::{Image, Process, StalledThread};
 pub use ranks::Standing;
 pub use runtimes::{LateUse, RuntimeState};
 pub use timeline::TimelineBuilder;
@@ -35,6 +43,7 @@ pub struct Job {
     /// The first to send SIGKILL to each process or its group, and when. The victim never sees it arrive.
     kills: FxHashMap<usize, (usize, u64)>,
     pub loads: u64,
+    pub has_timed_out: bool,
     time_ns: u64,
 }
 
@@ -55,6 +64,7 @@ impl Job {
                 }
             }
             EventKind::Load { .. } => self.loads += 1,
+            EventKind::Stall(_) => self.has_timed_out = true,
             EventKind::Exit(_) => _ = self.running.remove(&event.pid),
             _ => {}
         }

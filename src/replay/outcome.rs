@@ -32,7 +32,10 @@ impl Job {
         {
             return Some(Failure::Own { time_ns: first.at.time_ns, fault: Some(first.delivery.signal) });
         }
-        let (ending, ended_ns) = process.ended.filter(|(ending, _)| !ending.is_success())?;
+        if let Some(abort) = &process.image.runtimes.abort {
+            return Some(Failure::Own { time_ns: abort.at.time_ns, fault: None });
+        }
+        let (ending, ended_ns) = process.ended.filter(|_| process.has_failed())?;
         let failed_ns = process.image.exit.as_ref().map_or(ended_ns, |exit| exit.at.time_ns);
 
         let requests = process.image.signals.sent.values().filter(|received| {

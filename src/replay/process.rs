@@ -3,15 +3,20 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ldtrace_model::event::{Call, Ending, Event, EventKind, Gap, Program};
+use ldtrace_model::event::{Binding, Call, Ending, Event, EventKind, Gap, Program, Wait};
 use ldtrace_model::tables::Tables;
 use ldtrace_model::{Pid, Text, Tid};
 use rustc_hash::FxHashMap;
 
+use super::callbacks::Callbacks;
+use super::destruction::Destructions;
 use super::faults::Signals;
+use super::forks::{BadExec, Forked};
 use super::libraries::Libraries;
+use super::loader_errors::LoaderErrors;
 use super::moment::{CallStack, Invocation, Moment};
 use super::runtimes::Runtimes;
+use crate::glibc;
 
 const MAX_GAPS: usize = 32;
 
@@ -27,6 +32,11 @@ pub struct Process {
     /// It initialized a runtime that only ranks do.
     pub acted_as_rank: bool,
     pub has_own_program: bool,
+    /// Kept after an exec only if the child had started threads.
+    pub forked: Option<Forked>,
+    pub bad_exec: Option<BadExec>,
+    /// In its cgroup during the job, if it died of SIGKILL and the cgroup counts them.
+    pub oom_kills: Option<u64>,
 }
 
 /// What an exec replaces.
@@ -37,7 +47,35 @@ pub struct Image {
     pub signals: Signals,
     /// The last call of `exit` or `_exit`.
     pub exit: Option<Rc<Invocation>>,
+    pub callbacks: Callbacks,
+    pub loader_errors: LoaderErrors,
+    pub destructions: Destructions,
+    pub bindings: Arc<[Binding]>,
+    /// Its threads, if ldtrace stopped the job for taking too long.
+    pub stalls: Vec<StalledThread>,
     threads: FxHashMap<Tid, CallStack>,
+}
+
+pub struct StalledThread {
+    pub at: Moment,
+    pub wait: Wait,
+}
+
+impl Image {
+    fn moment_of(&self, event: &Event) -> Moment {
+        let within = self.threads.get(&event.tid).and_then(|calls| calls.innermost.clone());
+        Moment { time_ns: event.time_ns, tid: event.tid, stack: event.kind.stack(), within }
+    }
+
+    fn is_remarkable(&self) -> bool {
+        self.signals.has_faults()
+            || self.libraries.has_misuse()
+            || self.loader_errors.abandoned.is_some()
+            || !(self.callbacks.leftovers.is_empty()
+                && self.destructions.twice.is_empty()
+                && self.bindings.is_empty()
+                && self.stalls.is_empty())
+    }
 }
 
 impl Process {
@@ -53,6 +91,9 @@ impl Process {
             gaps: Vec::new(),
             acted_as_rank: false,
             has_own_program: false,
+            forked: None,
+            bad_exec: None,
+            oom_kills: None,
         }
     }
 
@@ -62,10 +103,17 @@ impl Process {
             libraries: self.image.libraries.inherited(),
             runtimes: self.image.runtimes.inherited(),
             signals: self.image.signals.inherited(),
-            exit: None,
+            callbacks: self.image.callbacks.inherited(),
             threads: [(child, calls)].into_iter().collect(),
+            ..Image::default()
         };
-        Self { program: self.program.clone(), image, ..Self::new(child, Some(own_index), event.time_ns) }
+        let forked = Some(Forked::new(event, self.image.moment_of(event), &self.image.callbacks));
+        Self {
+            program: self.program.clone(),
+            image,
+            forked,
+            ..Self::new(child, Some(own_index), event.time_ns)
+        }
     }
 
     pub fn name(&self) -> String {
@@ -77,7 +125,11 @@ impl Process {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.ending().is_some_and(|ending| !ending.is_success())
+        self.ending().is_some_and(|ending| !ending.is_success()) && !self.has_timed_out()
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        !self.image.stalls.is_empty()
     }
 
     pub fn has_gap_in_this_program(&self) -> bool {
@@ -85,35 +137,43 @@ impl Process {
     }
 
     pub(super) fn apply(&mut self, event: &Event, tables: &Tables) {
+        // What a process does as ldtrace ends it says nothing about the job.
+        if self.has_timed_out() && !matches!(event.kind, EventKind::Stall(_) | EventKind::Exit(_)) {
+            return;
+        }
+        let moment = self.image.moment_of(event);
         let image = &mut self.image;
         let calls = image.threads.entry(event.tid).or_default();
-        let moment = Moment {
-            time_ns: event.time_ns,
-            tid: event.tid,
-            stack: event.kind.stack(),
-            within: calls.innermost.clone(),
-        };
+        let left = matches!(event.kind, EventKind::Return { .. } | EventKind::Abandon)
+            .then(|| calls.leave())
+            .flatten();
+        image.callbacks.apply(event, &moment, tables);
+        image.loader_errors.apply(&event.kind, &moment, left.as_ref());
+        if let Some(forked) = self.forked.as_mut().filter(|_| !self.has_own_program) {
+            forked.apply(event, &moment, &image.callbacks);
+        }
         match &event.kind {
             EventKind::Exec(program) => {
                 (self.program, self.has_own_program) = (program.clone(), true);
                 *image = Image { libraries: image.libraries.after_exec(), ..Image::default() };
+                self.forked.take_if(|forked| forked.started_threads.is_empty());
             }
             EventKind::Enter { call, .. } => {
                 let invocation = Rc::new(Invocation { call: call.clone(), at: moment });
                 calls.enter(&invocation);
                 self.acted_as_rank |= image.runtimes.enter(&invocation, &image.libraries);
                 image.libraries.enter(&invocation);
+                image.destructions.enter(&invocation);
                 if matches!(call, Call::Exit { .. }) {
                     image.exit = Some(invocation);
                 }
             }
             EventKind::Return { result, .. } => {
-                if let Some(invocation) = calls.leave() {
+                if let Some(invocation) = left {
                     image.libraries.leave(&invocation, *result);
                     image.runtimes.leave(&invocation, *result, event.time_ns);
                 }
             }
-            EventKind::Abandon => _ = calls.leave(),
             EventKind::Load { library, .. } => _ = image.libraries.load(*library, moment, tables),
             EventKind::Unload { library } => image.libraries.unload(*library, moment),
             EventKind::SetHandler { signal, action, .. } => {
@@ -122,26 +182,33 @@ impl Process {
             EventKind::Signal(delivery) => image.signals.receive(delivery, moment),
             EventKind::LastStack(snapshot) => image.signals.thread_ended(event.tid, snapshot),
             EventKind::ThreadExit => _ = image.threads.remove(&event.tid),
-            EventKind::Exit(ending) => {
-                self.ended = Some((*ending, event.time_ns));
-                image.threads = FxHashMap::default();
-                if ending.is_success() && !image.signals.has_faults() && !image.libraries.has_misuse() {
-                    image.libraries = Libraries::default();
-                }
+            EventKind::ExecFailed { path, errno: libc::EFAULT, bad_pointer, .. } => {
+                self.bad_exec =
+                    Some(BadExec { path: path.clone(), bad_pointer: bad_pointer.clone(), at: moment })
             }
+            EventKind::Bindings(bindings) => image.bindings = bindings.clone(),
+            EventKind::Stall(stall) => image.stalls.push(StalledThread { at: moment, wait: stall.wait }),
+            EventKind::OomKills { count } => self.oom_kills = Some(*count),
+            EventKind::Exit(ending) => self.end(*ending, event.time_ns),
             EventKind::Gap(gap) => self.add_gap(gap),
-            EventKind::Fork { .. }
-            | EventKind::ThreadStart { .. }
-            | EventKind::Search { .. }
-            | EventKind::Repeat { .. }
-            | EventKind::LoaderError { .. }
-            | EventKind::Kill { .. } => {}
+            _ => {}
+        }
+    }
+
+    /// A job may have a million processes, so one that has nothing to explain gives up its state.
+    fn end(&mut self, ending: Ending, time_ns: u64) {
+        self.ended = Some((ending, time_ns));
+        self.image.threads = FxHashMap::default();
+        let is_plain_fork = self.forked.as_ref().is_none_or(|forked| forked.started_threads.is_empty());
+        if ending.is_success() && !self.image.is_remarkable() && is_plain_fork && self.bad_exec.is_none() {
+            self.image = Image { runtimes: std::mem::take(&mut self.image.runtimes), ..Image::default() };
+            self.forked = None;
         }
     }
 
     fn add_gap(&mut self, gap: &Gap) {
         if matches!(gap, Gap::DroppedRecords { .. })
-            || matches!(gap, Gap::Unprobed { library, .. } if crate::glibc::is_own_library(&library.file_name()))
+            || matches!(gap, Gap::Unprobed { library, what } if glibc::is_own_library(&library.file_name()) && glibc::affects_handle_counts(what))
         {
             self.image.libraries.distrust_counts();
         }

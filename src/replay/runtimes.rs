@@ -29,7 +29,12 @@ pub struct LateUse {
 }
 
 #[derive(Default)]
-pub struct Runtimes(Vec<RuntimeState>);
+pub struct Runtimes {
+    states: Vec<RuntimeState>,
+    /// The latest call of each init function, in the order they were first called.
+    pub inits: Vec<Rc<Invocation>>,
+    pub abort: Option<Rc<Invocation>>,
+}
 
 impl Invocation {
     pub fn runtime_function(&self) -> Option<Function> {
@@ -48,11 +53,18 @@ impl Invocation {
 
 impl Runtimes {
     pub fn iter(&self) -> impl Iterator<Item = &RuntimeState> {
-        self.0.iter()
+        self.states.iter()
     }
 
     pub(super) fn inherited(&self) -> Self {
-        Self(self.0.iter().map(|state| RuntimeState { late_use: None, ..state.clone() }).collect())
+        Self {
+            states: self
+                .states
+                .iter()
+                .map(|state| RuntimeState { late_use: None, ..state.clone() })
+                .collect(),
+            ..Self::default()
+        }
     }
 
     /// Returns whether this is a call that only a rank makes.
@@ -63,19 +75,26 @@ impl Runtimes {
             _ => return false,
         };
         for state in
-            self.0.iter_mut().filter(|state| state.finalized.is_some() && Some(state.library) == library)
+            self.states.iter_mut().filter(|state| state.finalized.is_some() && Some(state.library) == library)
         {
             if state.runtime.forbids_after_finalize(&name.to_str()) {
                 state.late_use.get_or_insert(LateUse { call: invocation.clone(), has_returned: false });
             }
         }
-        invocation
-            .runtime_function()
-            .is_some_and(|function| function.role == Role::Init && function.runtime.makes_a_rank)
+        let Some(function) = invocation.runtime_function() else { return false };
+        match function.role {
+            Role::Abort => _ = self.abort.get_or_insert(invocation.clone()),
+            Role::Init => match self.inits.iter_mut().find(|init| init.call.name() == function.name) {
+                Some(earlier) => *earlier = invocation.clone(),
+                None => self.inits.push(invocation.clone()),
+            },
+            Role::Finalize | Role::Step => {}
+        }
+        function.role == Role::Init && function.runtime.makes_a_rank
     }
 
     pub(super) fn leave(&mut self, invocation: &Rc<Invocation>, result: Option<u64>, time_ns: u64) {
-        for late in self.0.iter_mut().filter_map(|state| state.late_use.as_mut()) {
+        for late in self.states.iter_mut().filter_map(|state| state.late_use.as_mut()) {
             late.has_returned |= Rc::ptr_eq(&late.call, invocation);
         }
         let (Some(Function { runtime, role, .. }), &Call::Runtime { library, .. }) =
@@ -83,18 +102,19 @@ impl Runtimes {
         else {
             return;
         };
-        let index = self.0.iter().position(|state| state.runtime.name == runtime.name).unwrap_or_else(|| {
-            self.0.push(RuntimeState {
-                runtime,
-                library,
-                initialized: None,
-                finalized: None,
-                late_use: None,
-                open_count: 0,
+        let index =
+            self.states.iter().position(|state| state.runtime.name == runtime.name).unwrap_or_else(|| {
+                self.states.push(RuntimeState {
+                    runtime,
+                    library,
+                    initialized: None,
+                    finalized: None,
+                    late_use: None,
+                    open_count: 0,
+                });
+                self.states.len() - 1
             });
-            self.0.len() - 1
-        });
-        let state = &mut self.0[index];
+        let state = &mut self.states[index];
         match role {
             Role::Init if result.is_none_or(|status| status as i32 == 0) => {
                 if state.open_count == 0 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ldtrace_model::Tid;
 use ldtrace_probes::layout::{LoadedObject, Reply, Request};
 
-use super::{Content, Supervisor};
+use super::{Content, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
 use crate::elf::ElfFile;
 use crate::inject::{Probing, Writer};
@@ -23,6 +23,10 @@ impl Supervisor {
             Some(Request::Probe) => self.probe_object(&thread, writer, argument),
             Some(Request::StubsMapped) => self.use_stub_area(writer, argument),
             Some(Request::WriteMarks) => Some(self.write_marks(writer, argument).unwrap_or(Reply::NOBODY)),
+            Some(Request::InspectExit) => {
+                self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
+                None
+            }
             Some(Request::Drain | Request::Release) | None => None,
         };
         registers.answer_doorbell(reply.unwrap_or(Reply::DONE).0);
@@ -60,6 +64,8 @@ impl Supervisor {
             return None;
         }
         let probing = Probing { file, plan, bias };
+        let process = self.processes.get_mut(&writer.pid)?;
+        process.installation.as_mut()?.configure_for(&probing, process.memory.as_ref()?);
         if self.try_probing(writer, &probing) {
             return None;
         }

@@ -11,6 +11,7 @@ use nix::time::ClockId;
 use crate::arch::Registers;
 use crate::elf::ElfFile;
 use crate::inject::{Batch, Writer};
+use crate::inspect::waits::{Activity, ThreadIdentity};
 use crate::memory::LiveMemory;
 use crate::sys::signals::SignalInfo;
 
@@ -39,6 +40,9 @@ pub enum Content {
     Signal(SignalInfo),
     Inspect(Box<Inspection>),
     Gap(Gap),
+    OomKills {
+        count: u64,
+    },
 }
 
 /// As `/proc` gave it, secrets and all.
@@ -57,14 +61,20 @@ pub struct Inspection {
     pub registers: Registers,
     /// As they would be without probes.
     pub unpatched_registers: Registers,
+    pub thread_pointer: u64,
+    pub activity: Activity,
     pub memory: Arc<LiveMemory>,
     pub(super) _until_dropped: Sender<()>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Occasion {
     Fault(SignalInfo),
     ThreadExit,
+    ProcessExit {
+        has_failed: bool,
+    },
+    /// With every stopped thread of the job, this process's first.
+    Timeout(Arc<[ThreadIdentity]>),
 }
 
 /// The recorder's clock.

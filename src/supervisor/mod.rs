@@ -10,6 +10,7 @@ mod message;
 mod release;
 mod signal;
 mod tasks;
+mod timeout;
 mod witness;
 
 pub use launch::{Launch, LaunchError};
@@ -20,14 +21,15 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use ldtrace_model::event::{Ending, Gap};
+use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use self::forward::Forwarder;
 use self::tasks::{Process, Thread};
 use crate::elf::FileStore;
-use crate::inject::{Plans, Writer};
-use crate::procfs::Status;
+use crate::inject::{Plans, Wishes, Writer};
+use crate::procfs::{OomCounter, Status};
 use crate::sys::ptrace::{self, Change, Stop, Stopped};
 use crate::sys::signals;
 
@@ -50,7 +52,15 @@ pub struct Supervisor {
     plans: Plans,
     files: Arc<FileStore>,
     job_start_seconds: u64,
+    deadline: Option<Instant>,
+    has_timed_out: bool,
+    oom_kills: OomCounter,
     collector: SyncSender<Message>,
+}
+
+pub enum Outcome {
+    Ended(Ending),
+    TimedOut,
 }
 
 impl Supervisor {
@@ -58,9 +68,11 @@ impl Supervisor {
     /// exits, so run this on a thread of its own.
     pub fn run(
         launch: Launch,
+        wishes: Wishes,
+        timeout: Option<Duration>,
         files: Arc<FileStore>,
         collector: SyncSender<Message>,
-    ) -> Result<Ending, LaunchError> {
+    ) -> Result<Outcome, LaunchError> {
         signals::block_all();
         let job_start_seconds = launch.start_seconds;
         let (mut job, witness) = launch.attach()?;
@@ -72,14 +84,21 @@ impl Supervisor {
             unannounced: FxHashMap::default(),
             waiting_tracers: Vec::new(),
             forwarder: Forwarder::new(job.pid, witness),
-            plans: Plans::default(),
+            plans: Plans::new(wishes),
+            deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            has_timed_out: false,
+            oom_kills: OomCounter::start(),
             files,
             job_start_seconds,
             collector,
         };
         supervisor.add_process(job.pid, None);
         let ending = supervisor.follow_to_the_end();
-        job.exec_error().map_or(Ok(ending), Err)
+        if supervisor.has_timed_out {
+            supervisor.signal_everyone(Signal::KILL);
+            return Ok(Outcome::TimedOut);
+        }
+        job.exec_error().map_or(Ok(Outcome::Ended(ending)), Err)
     }
 
     fn follow_to_the_end(&mut self) -> Ending {
@@ -95,6 +114,7 @@ impl Supervisor {
                 return ending;
             }
             self.mirror_job_control();
+            self.watch_the_clock();
             if Instant::now() >= next_tick {
                 self.adopt_orphans();
                 next_tick = Instant::now() + if self.drain_all() { BUSY_TICK } else { IDLE_TICK };

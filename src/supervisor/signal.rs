@@ -54,15 +54,24 @@ impl Supervisor {
     /// Has the collector read the stopped thread's stack, and waits for it. Returns false if it cannot be read.
     pub(super) fn inspect(&self, thread: &Stopped, writer: Writer, occasion: Occasion) -> bool {
         let Some(process) = self.processes.get(&writer.pid) else { return false };
-        let registers =
-            thread.registers().filter(ThreadRegisters::is_native).map(|registers| registers.for_unwinding());
+        let registers = thread.registers().filter(ThreadRegisters::is_native);
         let Some((registers, memory)) = registers.zip(process.memory.clone()) else { return false };
+        let (thread_pointer, activity, registers) =
+            (registers.thread_pointer(), registers.activity(), registers.for_unwinding());
         let mut unpatched_registers = registers;
         if let Some(installation) = &process.installation {
             installation.hide_stubs(&mut unpatched_registers);
         }
         let (_until_dropped, done) = mpsc::channel();
-        let inspection = Inspection { occasion, registers, unpatched_registers, memory, _until_dropped };
+        let inspection = Inspection {
+            occasion,
+            registers,
+            unpatched_registers,
+            thread_pointer,
+            activity,
+            memory,
+            _until_dropped,
+        };
         self.report(writer, Content::Inspect(Box::new(inspection)));
         _ = done.recv();
         true

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ldtrace_model::event::Ending;
+use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Tid};
 
 use super::{Content, Supervisor};
@@ -114,6 +115,12 @@ impl Supervisor {
         else {
             return;
         };
+        if tid == pid
+            && ending == Ending::Signal(Signal::KILL)
+            && let Some(count) = self.oom_kills.since_start()
+        {
+            self.report(Writer { pid, tid }, Content::OomKills { count });
+        }
         self.report(
             Writer { pid, tid },
             if tid == pid { Content::Exit(ending) } else { Content::ThreadExit },

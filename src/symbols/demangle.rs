@@ -24,7 +24,13 @@ fn rust(symbol: &str) -> Option<String> {
 fn cpp(symbol: &str) -> Option<String> {
     let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
     let options = DemangleOptions::new().no_params().no_return_type();
-    cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()
+    let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
+    // Intel's compilers put a file's static functions in a namespace named after it.
+    let inner = name
+        .strip_prefix("_INTERNAL")
+        .and_then(|rest| rest.split_once("::"))
+        .map(|(_, inner)| inner.to_owned());
+    inner.or(Some(name))
 }
 
 /// Module procedures, as gfortran, Intel's compilers and Flang name them.

@@ -6,7 +6,7 @@ use gimli::{Dwarf, LittleEndian, SectionId};
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
-use super::{SourceFrame, demangle};
+use super::{FrameState, SourceFrame, demangle};
 use crate::elf::{ElfFile, Reader};
 
 pub struct Lines<'a>(addr2line::Context<Reader<'a>>);
@@ -22,6 +22,10 @@ impl<'a> Lines<'a> {
             dwarf.set_sup(shared);
         }
         addr2line::Context::from_dwarf(dwarf).ok().map(Self)
+    }
+
+    pub fn arguments(&self, frame: &FrameState) -> Option<Vec<Vec<(String, String)>>> {
+        super::arguments::read(self.0.find_dwarf_and_unit(frame.address).skip_all_loads()?, frame)
     }
 
     pub fn at(&self, address: u64) -> Vec<SourceFrame> {
@@ -49,11 +53,7 @@ fn is_fortran(language: gimli::DwLang) -> bool {
 fn sections<'a>(file: &'a ElfFile, decompressed: &'a Arena<Vec<u8>>) -> Option<Dwarf<Reader<'a>>> {
     let sections = file.sections()?;
     let load = |id: SectionId| {
-        // These are large, and only variables and macros need them.
-        let is_needed = !matches!(
-            id,
-            SectionId::DebugLoc | SectionId::DebugLocLists | SectionId::DebugMacro | SectionId::DebugMacinfo
-        );
+        let is_needed = !matches!(id, SectionId::DebugMacro | SectionId::DebugMacinfo);
         let data = sections
             .section_by_name(id.name())
             .filter(|_| is_needed)

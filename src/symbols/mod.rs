@@ -1,16 +1,18 @@
 //! Gives addresses their names, files and lines. Nothing is read until a name is asked for.
 
+mod arguments;
 mod debug_files;
 mod debuginfod;
 mod demangle;
 mod dwarf;
 mod table;
 
+pub use arguments::FrameState;
 pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 
 use std::cell::{OnceCell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -21,7 +23,7 @@ use typed_arena::Arena;
 use self::debug_files::DebugPlaces;
 use self::dwarf::Lines;
 use self::table::SymbolTable;
-use crate::elf::{ElfFile, FileStore, FrameTables};
+use crate::elf::{ElfFile, FileStore};
 
 /// One function at an address. Where code was inlined, several share the address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,8 +46,12 @@ pub trait Names {
     fn symbol(&self, library: &Library, address: u64) -> Option<Symbol>;
     /// From DWARF, innermost first. Empty without it.
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame>;
-    /// Whether the code has unwind tables, as all but start-up code in assembly does.
-    fn is_compiled(&self, library: &Library, address: u64) -> bool;
+    /// The file as it was loaded, if it is still to be had.
+    fn file(&self, library: &Library) -> Option<&ElfFile>;
+    /// Whatever file is at this path now.
+    fn open(&self, path: &Path) -> Option<&ElfFile>;
+    fn exists(&self, path: &Path) -> bool;
+    fn list(&self, folder: &Path) -> Vec<PathBuf>;
 }
 
 /// Owns what a [`Symbolizer`] borrows.
@@ -121,6 +127,22 @@ impl<'a> Symbolizer<'a> {
         };
         *symbols.debug_file.get_or_init(find)
     }
+
+    fn with_lines<T>(&self, library: &Library, read: impl FnOnce(&Lines) -> Option<T>) -> Option<T> {
+        let symbols = self.symbols_of(library)?;
+        let lines = symbols.lines.get_or_init(|| {
+            let file = self.debug_file(&symbols).unwrap_or(symbols.file);
+            let shared =
+                debug_files::supplementary(file, &self.debug_roots, &self.store).map(|file| self.keep(file));
+            Lines::load(file, shared, &self.storage.decompressed)
+        });
+        read(lines.as_ref()?)
+    }
+
+    /// One list for the frame's function, then one for each that is inlined there.
+    pub fn arguments(&self, library: &Library, frame: &FrameState) -> Vec<Vec<(String, String)>> {
+        self.with_lines(library, |lines| lines.arguments(frame)).unwrap_or_default()
+    }
 }
 
 impl Names for Symbolizer<'_> {
@@ -137,19 +159,25 @@ impl Names for Symbolizer<'_> {
     }
 
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame> {
-        let Some(symbols) = self.symbols_of(library) else { return Vec::new() };
-        let lines = symbols.lines.get_or_init(|| {
-            let file = self.debug_file(&symbols).unwrap_or(symbols.file);
-            let shared =
-                debug_files::supplementary(file, &self.debug_roots, &self.store).map(|file| self.keep(file));
-            Lines::load(file, shared, &self.storage.decompressed)
-        });
-        lines.as_ref().map(|lines| lines.at(address)).unwrap_or_default()
+        self.with_lines(library, |lines| Some(lines.at(address))).unwrap_or_default()
     }
 
-    fn is_compiled(&self, library: &Library, address: u64) -> bool {
-        self.symbols_of(library)
-            .and_then(|symbols| FrameTables::of(symbols.file)?.function_at(address))
-            .is_some()
+    fn file(&self, library: &Library) -> Option<&ElfFile> {
+        Some(self.symbols_of(library)?.file)
+    }
+
+    fn open(&self, path: &Path) -> Option<&ElfFile> {
+        self.store.open(path, path).map(|file| self.keep(file))
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        path.exists()
+    }
+
+    fn list(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut paths: Vec<_> =
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        paths
     }
 }

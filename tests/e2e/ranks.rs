@@ -1,6 +1,6 @@
 //! Which processes are ranks, and which of them failed first.
 
-use ldtrace_model::report::{Report, Role};
+use ldtrace_model::report::{Report, Role, Severity};
 use nix::sys::signal::{SIGTERM, kill};
 
 use crate::running::{Running, built, built_by};
@@ -32,7 +32,8 @@ fn check_real_launcher(mpi: &str) {
 
     assert!(!scratch.trace(&[&launcher, "-n", "3", "./mpi_rank_fails", "crash"]).status.success());
     let report = scratch.report();
-    assert_eq!(report.findings.iter().map(|finding| &finding.ranks[..]).collect::<Vec<_>>(), [[1]]);
+    let shown = report.findings.iter().filter(|finding| finding.severity != Severity::Note);
+    assert_eq!(shown.map(|finding| &finding.ranks[..]).collect::<Vec<_>>(), [[1]]);
     let (first, others) = report.failures.split_first().unwrap();
     assert!(first.starts_with("rank 1 ") && first.ends_with("failed first: it crashed with SIGSEGV"));
     assert!(!others.is_empty(), "{first}");

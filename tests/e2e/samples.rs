@@ -112,10 +112,13 @@ macro_rules! samples {
 }
 
 samples! {
-    alloc_log batch_render build_steps busy_loaders codec_lookup flux_pmi_dlclose
-    flux_pmi_early_finalize grid_sum halo_exchange job_control layered_wrappers lazy_heap ledger_close
-    licence_check metrics_pump ofi_put_null_handle page_pool probe_points profiler_plugin
-    py_counted_heap py_linear_job py_vector_kernels relocatable_kit request_worker resident_plugins
-    rules_daemon smcuda_alltoallw_overflow tenant_spaces text_search tidy_plugin ucx_null_ops_info
-    ucx_null_ops_mpi
+    alloc_log batch_render build_steps bundled_app busy_loaders codec_lookup coll_plugin_ctor custom_op
+    filter_chain flux_pmi_dlclose flux_pmi_early_finalize grid_sum halo_exchange hook_scan job_control
+    layered_wrappers lazy_heap ledger_close licence_check metrics_pump mxnet_fork_efault
+    ofi_put_null_handle page_pool parallel_writer particle_bins probe_points profiler_plugin
+    py_counted_heap py_fastsum_import py_frame_rpc py_index_workers py_linear_job py_many_extensions
+    py_rank_report py_two_packages py_vector_kernels py_warm_cache reader_backends relocatable_kit
+    request_worker resident_plugins rules_daemon smcuda_alltoallw_overflow smcuda_null_call
+    snapshot_child solver_hooks task_runner tenant_spaces text_search tidy_plugin two_reports
+    ucx_null_ops_info ucx_null_ops_mpi
 }

@@ -89,8 +89,9 @@ pub(super) fn library_of(kind: &EventKind, tables: &Tables) -> Option<LibraryId>
         EventKind::Enter { call, .. } => match call {
             Call::Constructor { library, .. }
             | Call::Destructor { library, .. }
-            | Call::Runtime { library, .. } => Some(*library),
-            Call::ExitHandler { owner, function } => owner.or(function.library),
+            | Call::Runtime { library, .. }
+            | Call::Probed { library, .. } => Some(*library),
+            Call::ExitHandler { owner, function, .. } => owner.or(function.library),
             _ => None,
         },
         EventKind::SetHandler { action: Action::Handler(handler), .. } => handler.library,

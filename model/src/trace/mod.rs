@@ -47,6 +47,10 @@ pub struct Head {
     pub root_pid: Pid,
     /// The wall-clock time at which event times are zero.
     pub start_unix_ns: u64,
+    /// Nothing could be mapped where an unloaded library had been.
+    pub quarantine: bool,
+    /// The `--probe` options.
+    pub probes: Vec<String>,
 }
 
 /// Opens every segment but the first, so that a reader can do without the segments before it.

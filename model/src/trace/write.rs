@@ -28,9 +28,9 @@ impl<W: Write + Seek> TraceWriter<W> {
     }
 
     pub fn write(&mut self, event: &Event, tables: &Tables) -> io::Result<()> {
-        for reference in event.kind.references() {
-            self.define(reference, tables)?;
-        }
+        let mut references = Vec::new();
+        event.kind.for_each_reference(|reference| references.push(reference));
+        references.into_iter().try_for_each(|reference| self.define(reference, tables))?;
         self.push(&Item::Event(Cow::Borrowed(event)))?;
         if self.pending.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }

@@ -2,9 +2,12 @@
 
 use super::arch::Context;
 use super::ring::{Record, Ring};
-use super::{doorbell, objects, peek, stack};
+use super::{config, doorbell, exec, objects, output, peek, stack};
 use crate::layout::Request;
 use crate::probe::{Probe, ProbeKind};
+
+const SIGKILL: i32 = 9;
+const EFAULT: i64 = 14;
 
 /// Called by the trampoline.
 pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
@@ -27,11 +30,40 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             }
             record.stack = Some(stack::rationed(context));
         }
-        ProbeKind::Dlclose | ProbeKind::Runtime | ProbeKind::Exit => {
-            record.stack = Some(stack::whole(context))
+        ProbeKind::Dlclose | ProbeKind::Runtime => record.stack = Some(stack::whole(context)),
+        ProbeKind::Exit => {
+            output::expect_complaint();
+            record.stack = Some(stack::whole(context));
         }
-        ProbeKind::ImmediateExit if first as u8 == 0 => return,
-        ProbeKind::ImmediateExit => record.stack = Some(stack::whole(context)),
+        ProbeKind::ImmediateExit => return on_last_exit(context, record, first as u8),
+        ProbeKind::Fork | ProbeKind::CreateThread | ProbeKind::RegisterForkHandlers | ProbeKind::User => {
+            record.stack = Some(stack::rationed(context))
+        }
+        ProbeKind::CreateThreadKey => record.stack = (second != 0).then(|| stack::rationed(context)),
+        ProbeKind::Setenv | ProbeKind::Unsetenv | ProbeKind::Putenv => {
+            record.texts[0] = peek::text(first).split(|&byte| byte == b'=').next().unwrap_or_default();
+            record.stack = Some(stack::rationed(context));
+        }
+        ProbeKind::ExecFailed => {
+            exec::note_failure();
+            record.texts[0] = peek::text(first);
+            record.header.values = [context.result(), 0, 0, 0, 0, 0, 0, 0];
+            if context.result() as i64 == -EFAULT {
+                let [argument, index, pointer] = exec::bad_pointer(first, second, third).unwrap_or_default();
+                record.header.values = [context.result(), argument, index, pointer, 0, 0, 0, 0];
+                record.stack = Some(stack::whole(context));
+            }
+        }
+        ProbeKind::Write => match output::written(first as u32, second, third) {
+            Some(text) => record.texts[0] = text,
+            None => return,
+        },
+        ProbeKind::LoaderOutput if objects::is_starting() => {
+            objects::scan_if_starting(context);
+            return output::submit_loader_output(&mut record, first as u32, second, third);
+        }
+        ProbeKind::LoaderOutput => return,
+        ProbeKind::Raise if first as i32 != SIGKILL => return,
         ProbeKind::Return => {
             record.header.values[0] = context.result();
             objects::stop_expecting_loads_from(record.header.sp);
@@ -43,6 +75,7 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         }
         ProbeKind::LoaderError | ProbeKind::LoaderException => {
             objects::scan_if_starting(context);
+            output::expect_complaint();
             record.texts = super::glibc::error_strings(probe.kind, arguments).map(peek::text);
             record.stack = Some(stack::rationed(context));
         }
@@ -57,11 +90,26 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),
         ProbeKind::Kill
         | ProbeKind::TailJump
+        | ProbeKind::Raise
+        | ProbeKind::RoutineEnd
+        | ProbeKind::DeleteThreadKey
+        | ProbeKind::RegisterOnExit
         | ProbeKind::RegisterExitHandler
         | ProbeKind::ExitHandlerReturn => {}
-        ProbeKind::Load | ProbeKind::Unload | ProbeKind::Mark => return,
+        ProbeKind::Load | ProbeKind::Unload | ProbeKind::Mark | ProbeKind::Script => return,
     }
     record.submit();
+}
+
+fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, status: u8) {
+    if status != 0 {
+        record.stack = Some(stack::whole(context));
+        record.submit();
+    }
+    let has_failed = status != 0 && objects::has_libraries() && !exec::has_failed_in_this_thread();
+    if has_failed || config().inspects_every_exit != 0 {
+        doorbell::ring(Request::InspectExit, has_failed.into());
+    }
 }
 
 /// A thread can have only one tracer, and the job's own comes first.

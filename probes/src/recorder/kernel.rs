@@ -95,3 +95,15 @@ pub fn map_stub_area(near: u64) -> u64 {
     // SAFETY: without MAP_FIXED no mapping is replaced.
     unsafe { syscall(number::MMAP, arguments) as u64 }
 }
+
+pub fn reserve_if_free(start: u64, bytes: u64) {
+    const PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+    let arguments = [start as usize, bytes as usize, 0, PRIVATE_ANONYMOUS_NORESERVE, usize::MAX, 0];
+    // SAFETY: without MAP_FIXED no mapping is replaced, and only the new one is unmapped.
+    unsafe {
+        let got = syscall(number::MMAP, arguments);
+        if got > 0 && got as u64 != start {
+            syscall(number::MUNMAP, [got as usize, bytes as usize]);
+        }
+    }
+}

@@ -10,13 +10,19 @@
 pub mod arch;
 mod capture;
 mod doorbell;
+mod exec;
 mod glibc;
 mod kernel;
 mod marks;
 mod objects;
+mod output;
 mod peek;
+mod quarantine;
 mod ring;
+mod script;
 mod stack;
+
+pub use exec::WHOLE_ARGUMENT;
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
@@ -44,7 +50,7 @@ impl<T> Zeroed<T> {
 static CONFIG: Zeroed<Config> = Zeroed::new();
 
 fn config() -> &'static Config {
-    // SAFETY: zeroes are a valid `Config`, and after start-up only `switch_off` changes it.
+    // SAFETY: zeroes are a valid `Config`, and it changes only while the thread is stopped, or in `switch_off`.
     unsafe { &*CONFIG.get() }
 }
 

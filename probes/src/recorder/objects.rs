@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::arch::Context;
 use super::glibc::{self, LinkMap};
+use super::quarantine::Extent;
 use super::ring::Record;
 use super::{Zeroed, config, doorbell, kernel, marks, peek, stack};
 use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, Values};
@@ -15,6 +16,7 @@ use crate::probe::ProbeKind;
 struct Slot {
     map: *mut LinkMap,
     last_scan: u64,
+    extent: Extent,
 }
 
 struct Known {
@@ -47,11 +49,21 @@ pub fn loading_finished() {
     OPENER.store(0, Relaxed);
 }
 
+pub fn is_starting() -> bool {
+    !STARTED.load(Relaxed)
+}
+
 /// A failure before `main` ends the process before the loader announces what it had mapped.
 pub fn scan_if_starting(context: &Context) {
-    if !STARTED.load(Relaxed) {
+    if is_starting() {
         scan(context);
     }
+}
+
+/// Whether there has ever been more than the program, the vDSO, libc and the loader.
+pub fn has_libraries() -> bool {
+    // SAFETY: one aligned word, which only grows.
+    unsafe { (&raw const (*KNOWN.get()).slots_used).read_volatile() > 4 }
 }
 
 pub fn scan(context: &Context) {
@@ -69,13 +81,16 @@ pub fn scan(context: &Context) {
             index
         });
         if let Some((index, slot)) = index.and_then(|index| Some((index, known.slots.get_mut(index)?))) {
-            *slot = Slot { map, last_scan: known.scans };
+            // SAFETY: as above.
+            let extent = if slot.map == map { slot.extent } else { Extent::of(unsafe { (*map).bias }) };
+            *slot = Slot { map, last_scan: known.scans, extent };
             expected = index + 1;
         }
     }
     for slot in known.slots.iter_mut().take(known.slots_used) {
         if !slot.map.is_null() && slot.last_scan != known.scans {
             let handle = core::mem::take(&mut slot.map) as u64;
+            slot.extent.fence_off();
             Record::new(ProbeKind::Unload.into(), context.pc, context.sp(), [handle, 0, 0, 0, 0, 0, 0, 0])
                 .submit();
         }
@@ -107,7 +122,7 @@ impl Known {
             name: map.name,
             stamp,
         };
-        if map.may_define(&config().watched_names) {
+        if config().probes_every_object != 0 || map.may_define(&config().watched_names) {
             doorbell::ring(Request::Probe, &raw const object as u64);
         } else if (is_fresh && self.first_sight_of(stamp))
             || (name.is_empty() && config().program_is_unknown != 0)

@@ -24,6 +24,15 @@ pub fn word(address: u64) -> Option<u64> {
     (readable_bytes(address, 8) == 8).then(|| unsafe { (address as *const u64).read_unaligned() })
 }
 
+/// As many of them as are readable. They live as long as the probed call does.
+pub fn bytes<'call>(start: u64, wanted: u64) -> &'call [u8] {
+    match readable_bytes(start, wanted) {
+        0 => &[],
+        // SAFETY: they were readable just now.
+        length => unsafe { core::slice::from_raw_parts(start as *const u8, length as usize) },
+    }
+}
+
 /// A C string, as far as it is readable. It lives as long as the probed call does.
 pub fn text<'call>(start: u64) -> &'call [u8] {
     let (mut length, mut readable) = (0, 0);

@@ -44,6 +44,9 @@ impl Record<'_> {
     #[inline(never)]
     pub(super) fn submit(&mut self) {
         let Some(ring) = Ring::open() else { return };
+        if self.stack.as_ref().is_some_and(|stack| stack.wants_script) {
+            super::script::submit();
+        }
         self.header.tid = kernel::tid();
         self.header.time_ns = kernel::now_ns();
         for _ in 0..MAX_ATTEMPTS {
@@ -112,7 +115,7 @@ impl Ring {
                 at.add(bytes.len())
             };
             put(put(start.add(size_of::<RecordHeader>()), texts[0]), texts[1]);
-            if let Some(StackCopy { registers, memory }) = stack {
+            if let Some(StackCopy { registers, memory, .. }) = stack {
                 let at = start.add(header.stack_offset());
                 at.cast::<[u64; _]>().write_unaligned(*registers);
                 put(at.add(size_of_val(registers)), memory);

@@ -24,6 +24,7 @@ static RENEWED_NS: AtomicU64 = AtomicU64::new(0);
 pub struct StackCopy<'call> {
     pub registers: [u64; PRESERVED_REGISTERS.len()],
     pub memory: &'call [u8],
+    pub wants_script: bool,
 }
 
 /// For events that a diagnosis hangs on. The calls that follow one get whole stacks again.
@@ -59,6 +60,7 @@ fn copy(context: &Context, limit: u64) -> StackCopy<'_> {
         peek::readable_bytes(sp, depth.min(limit))
     };
     StackCopy {
+        wants_script: limit == MAX_BYTES && config().python.interpreters != 0,
         registers: PRESERVED_REGISTERS.map(|number| context.register(number)),
         // SAFETY: within the main stack, or found readable above.
         memory: unsafe { core::slice::from_raw_parts(sp as *const u8, length as usize) },

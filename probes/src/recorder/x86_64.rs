@@ -10,6 +10,7 @@ pub const RED_ZONE: i32 = 128;
 
 pub(super) mod syscall_number {
     pub const MMAP: usize = 9;
+    pub const MUNMAP: usize = 11;
     pub const RT_SIGACTION: usize = 13;
     pub const RT_SIGPROCMASK: usize = 14;
     pub const NANOSLEEP: usize = 35;

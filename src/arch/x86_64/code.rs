@@ -18,6 +18,8 @@ pub trait CodeSource {
     fn bytes_at(&self, address: u64) -> &[u8];
     fn is_code(&self, address: u64) -> bool;
     fn function_at(&self, address: u64) -> Option<Range<u64>>;
+    /// Whether callers enter here, rather than it being the start of a function's cold part.
+    fn is_entry(&self, address: u64) -> bool;
     /// The file's own definition of the function in a GOT slot.
     fn own_function_behind(&self, slot: u64) -> Option<u64>;
 }
@@ -45,7 +47,7 @@ pub struct Disassembly<'a> {
     pub(super) entries: BTreeSet<u64>,
 }
 
-fn decode(source: &dyn CodeSource, range: Range<u64>) -> impl Iterator<Item = Instruction> {
+pub(super) fn decode(source: &dyn CodeSource, range: Range<u64>) -> impl Iterator<Item = Instruction> {
     let decoder = Decoder::with_ip(64, source.bytes_at(range.start), range.start, DecoderOptions::NONE);
     decoder
         .into_iter()
@@ -63,6 +65,12 @@ pub(super) fn is_direct_jump(instruction: &Instruction) -> bool {
 fn jumps_through_slot(instruction: &Instruction) -> Option<u64> {
     (instruction.is_jmp_near_indirect() && instruction.is_ip_rel_memory_operand())
         .then(|| instruction.ip_rel_memory_address())
+}
+
+pub(super) fn slot_of_plt_entry(source: &dyn CodeSource, address: u64) -> Option<u64> {
+    jumps_through_slot(
+        &decode(source, address..u64::MAX).find(|instruction| instruction.code() != Code::Endbr64)?,
+    )
 }
 
 impl<'a> Disassembly<'a> {
@@ -84,7 +92,7 @@ impl<'a> Disassembly<'a> {
                     if parts.iter().any(|part| part.contains(&target)) {
                         continue;
                     }
-                    self.slot_of_plt_entry(target)
+                    slot_of_plt_entry(self.source, target)
                         .map_or(Some(target), |slot| self.source.own_function_behind(slot))
                 } else if let Some(slot) = jumps_through_slot(&instruction) {
                     self.source.own_function_behind(slot)
@@ -156,12 +164,6 @@ impl<'a> Disassembly<'a> {
         }
     }
 
-    fn slot_of_plt_entry(&self, address: u64) -> Option<u64> {
-        let first =
-            decode(self.source, address..u64::MAX).find(|instruction| instruction.code() != Code::Endbr64)?;
-        jumps_through_slot(&first)
-    }
-
     /// An indirect call must still land on the function's `endbr64`.
     pub fn first_instruction(&self, entry: u64) -> u64 {
         match self.instructions.get(&entry) {
@@ -189,33 +191,25 @@ impl<'a> Disassembly<'a> {
     }
 }
 
-pub struct OpenCall {
-    /// The instruction after the system call, where both the path and the result are in registers.
-    pub after: u64,
-    pub path_argument: u16,
-}
-
-/// The `open` and `openat` system calls in a stretch of code, which need have no symbols.
-pub fn find_open_calls(source: &dyn CodeSource, text_start: u64) -> Vec<OpenCall> {
+/// The address after each place that makes this system call, where its arguments and its result are all in
+/// registers. The code need have no symbols.
+pub fn find_system_calls(source: &dyn CodeSource, code: Range<u64>, number: i64) -> Vec<u64> {
     const MOV_EAX: u8 = 0xb8;
-    let mut calls = Vec::new();
-    for (number, path_argument) in [(libc::SYS_open as u32, 0), (libc::SYS_openat as u32, 1)] {
-        let pattern = [&[MOV_EAX][..], &number.to_le_bytes()].concat();
-        for offset in memchr::memmem::find_iter(source.bytes_at(text_start), &pattern) {
-            let address = text_start + offset as u64;
-            let Some(function) = source.function_at(address) else { continue };
-            let mut rest =
-                decode(source, function).skip_while(|instruction| instruction.ip() != address).skip(1);
-            let ends_search = |instruction: &Instruction| {
-                instruction.flow_control() != FlowControl::Next
-                    || instruction.op0_register().full_register() == Register::RAX
-            };
-            if let Some(call) =
-                rest.find(ends_search).filter(|instruction| instruction.code() == Code::Syscall)
-            {
-                calls.push(OpenCall { after: call.next_ip(), path_argument });
-            }
-        }
-    }
-    calls
+    let pattern = [&[MOV_EAX][..], &(number as u32).to_le_bytes()].concat();
+    let bytes = source.bytes_at(code.start);
+    let offsets =
+        memchr::memmem::find_iter(&bytes[..bytes.len().min((code.end - code.start) as usize)], &pattern);
+    let calls = offsets.filter_map(|offset| {
+        let address = code.start + offset as u64;
+        let function = source.function_at(address)?;
+        let mut rest = decode(source, function).skip_while(|instruction| instruction.ip() != address).skip(1);
+        let ends_search = |instruction: &Instruction| {
+            instruction.flow_control() != FlowControl::Next
+                || instruction.op0_register().full_register() == Register::RAX
+        };
+        rest.find(ends_search)
+            .filter(|instruction| instruction.code() == Code::Syscall)
+            .map(|call| call.next_ip())
+    });
+    calls.collect()
 }

@@ -69,7 +69,9 @@ pub fn decode_instruction(
     formatter.options_mut().set_rip_relative_addresses(true);
     let mut text = String::new();
     formatter.format(&instruction, &mut text);
-    Some(FaultingInstruction { text, access })
+    let features = instruction.cpuid_features().iter().map(|feature| format!("{feature:?}"));
+    let extension = features.rev().find(|name| !name.starts_with("INTEL") && name != "X64");
+    Some(FaultingInstruction { text, access, extension })
 }
 
 fn jump_target(

@@ -1,13 +1,15 @@
 mod code;
 mod fault;
+mod flow;
 mod frames;
 mod registers;
 mod stubs;
 mod thread;
 mod windows;
 
-pub use code::{CodeSource, Disassembly, Exit, IndirectCall, OpenCall, find_open_calls};
+pub use code::{CodeSource, Disassembly, Exit, IndirectCall, find_system_calls};
 pub(super) use fault::decode_instruction;
+pub use flow::{Fate, Flow, Origin, Place, first_variable_read};
 pub use registers::{MACHINE, REGISTER_NAMES};
 pub use stubs::{JUMP_REACH, Patch, Stubs, mark_thunks};
 pub use thread::ThreadRegisters;

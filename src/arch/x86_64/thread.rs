@@ -3,6 +3,8 @@
 use super::MACHINE;
 use crate::arch::Registers;
 
+use crate::inspect::waits::Activity;
+
 const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
 
 #[derive(Clone, Copy)]
@@ -38,6 +40,23 @@ impl ThreadRegisters {
                 r.r13, r.r14, r.r15, r.rip,
             ],
         )
+    }
+
+    /// Equal to `pthread_self()`.
+    pub fn thread_pointer(&self) -> u64 {
+        self.0.fs_base
+    }
+
+    pub fn activity(&self) -> Activity {
+        /// What the kernel holds in place of the result of a call that it will start again.
+        const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
+        let r = &self.0;
+        let is_blocked = RESTART_CODES.contains(&(r.rax as i64)) || self.has_interrupted_syscall();
+        match r.orig_rax as i64 {
+            libc::SYS_futex if is_blocked => Activity::Futex([r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9]),
+            0.. if is_blocked => Activity::OtherSystemCall,
+            _ => Activity::Running,
+        }
     }
 
     /// Whether the stop has just made a system call fail with EINTR.

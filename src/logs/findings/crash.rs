@@ -133,7 +133,7 @@ fn symptom(crash: &Crash) -> Option<(Symptom, String)> {
         region: Region::NotLookedUp,
         base_register: None,
     });
-    let fault = FaultDetail { registers: Vec::new(), instruction: None, access, abort_message: None };
+    let fault = FaultDetail { access, ..FaultDetail::default() };
     let delivery = Delivery {
         signal,
         code: crash.code.unwrap_or(0),

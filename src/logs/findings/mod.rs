@@ -89,6 +89,7 @@ pub fn diagnose(log: &Log) -> Report {
     };
     let lacking: Vec<_> = unexplained.iter().map(|crash| &crash.origin).collect();
     Report {
+        timed_out: false,
         schema: SCHEMA,
         command: Vec::new(),
         ending: signals().find(|signal| signal.is_fault()).map(Ending::Signal),

@@ -3,6 +3,12 @@
 //! These types are the stored format. A released field never changes or moves; something new is a new
 //! variant at the end of its enum.
 
+mod gap;
+mod inspection;
+
+pub use gap::Gap;
+pub use inspection::*;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -80,6 +86,86 @@ pub enum EventKind {
     /// Where a thread that had taken a fault was when it ended.
     LastStack(Arc<Snapshot>),
     Gap(Gap),
+    /// The process gave libc a pointer to use later.
+    Register {
+        callback: Callback,
+        target: Location,
+        stack: Option<StackId>,
+    },
+    DeleteThreadKey {
+        key: u32,
+    },
+    /// The thread's routine is over. The kernel reports its exit only after a join of it has returned.
+    RoutineEnd,
+    /// The value is never recorded. `string` is the one that `putenv` was given, and keeps.
+    ChangeEnvironment {
+        function: Text,
+        name: Text,
+        string: Option<Location>,
+        stack: Option<StackId>,
+    },
+    ExecFailed {
+        path: Text,
+        errno: i32,
+        /// For EFAULT: a name such as `envp[3]`, and its value.
+        bad_pointer: Option<(String, Address)>,
+        stack: Option<StackId>,
+    },
+    /// What could be recognized in a failing process's last output, which is itself not kept.
+    LastWords(Arc<LastWords>),
+    /// The references that are not bound to their intended definitions, and those that select a runtime.
+    Bindings(Arc<[Binding]>),
+    Stall(Stall),
+    /// Precedes a death by SIGKILL: how many processes the cgroup has lost to the OOM killer during the job.
+    OomKills {
+        count: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Callback {
+    /// Of the thread that the same thread starts next.
+    ThreadRoutine,
+    ThreadKeyDestructor {
+        key: u32,
+    },
+    /// One that is not run when its own library is unloaded.
+    ExitHandler,
+    /// libc forgets it when the owner is unloaded.
+    ForkHandler {
+        phase: ForkPhase,
+        owner: Option<LibraryId>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ForkPhase {
+    Prepare,
+    Parent,
+    Child,
+}
+
+impl fmt::Display for Callback {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::ThreadRoutine => "thread routine",
+            Self::ThreadKeyDestructor { .. } => "thread-key destructor",
+            Self::ExitHandler => "exit handler",
+            Self::ForkHandler { phase: ForkPhase::Prepare, .. } => "atfork prepare handler",
+            Self::ForkHandler { phase: ForkPhase::Parent, .. } => "atfork parent handler",
+            Self::ForkHandler { phase: ForkPhase::Child, .. } => "atfork child handler",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastWords {
+    /// The loader's errors that they repeat.
+    pub loader_errors: Vec<Text>,
+    /// Those of which they only name the library or symbol.
+    pub named_errors: Vec<Text>,
+    /// The type of the Python exception that they are.
+    pub exception: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,6 +235,8 @@ pub enum Call {
     ExitHandler {
         owner: Option<LibraryId>,
         function: Location,
+        /// The variable that it destroys.
+        object: Option<Location>,
     },
     /// `exit`, or `_exit` if no handlers run. It never returns.
     Exit {
@@ -160,6 +248,14 @@ pub enum Call {
         function: Text,
         library: LibraryId,
         arguments: [u64; 2],
+    },
+    /// It runs the atfork handlers, and returns in both processes.
+    Fork,
+    /// A function that the user asked to see.
+    Probed {
+        function: Text,
+        library: LibraryId,
+        arguments: Vec<u64>,
     },
 }
 
@@ -176,7 +272,8 @@ impl Call {
             Self::ExitHandler { .. } => "exit handler",
             Self::Exit { runs_handlers: true, .. } => "exit",
             Self::Exit { .. } => "_exit",
-            Self::Runtime { function, .. } => return function.to_str(),
+            Self::Fork => "fork",
+            Self::Runtime { function, .. } | Self::Probed { function, .. } => return function.to_str(),
         }
         .into()
     }
@@ -197,125 +294,6 @@ pub enum Action {
     Handler(Location),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Delivery {
-    pub signal: Signal,
-    /// `si_code`.
-    pub code: i32,
-    /// The process that sent it, if the kernel did not.
-    pub sender: Option<Pid>,
-    /// Taken for the signals that faults raise.
-    pub snapshot: Option<Snapshot>,
-    pub fault: Option<Box<FaultDetail>>,
-}
-
-/// Where a stopped thread was.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub stack: StackId,
-    /// The thread's own position, then each at which a signal whose handler is still running arrived.
-    pub positions: Vec<Position>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub pc: Address,
-    pub sp: Address,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FaultDetail {
-    /// By DWARF number.
-    pub registers: Vec<Address>,
-    pub instruction: Option<String>,
-    pub access: Option<Access>,
-    /// What libc printed before it aborted.
-    pub abort_message: Option<Text>,
-}
-
-/// The memory access that faulted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Access {
-    pub kind: AccessKind,
-    /// From the kernel, or from the instruction where the kernel gives none.
-    pub address: Address,
-    pub location: Location,
-    pub region: Region,
-    /// The DWARF number of the register that held the pointer.
-    pub base_register: Option<u16>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum AccessKind {
-    Unknown,
-    Read,
-    Write,
-    Execute,
-}
-
-/// What the process had mapped at an address.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Region {
-    NotLookedUp,
-    Unmapped,
-    /// Unmapped, but only just past the end of a mapping.
-    PastMapping,
-    Mapped {
-        permissions: String,
-        name: Text,
-    },
-}
-
-/// Something that could not be seen.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Gap {
-    StaticProgram,
-    ForeignArchitecture,
-    UnknownLoader,
-    RecorderNotInstalled {
-        reason: String,
-    },
-    /// ldtrace let go of the process, so as not to change what it does.
-    Released {
-        reason: String,
-    },
-    /// No probe could be placed safely.
-    Unprobed {
-        library: Text,
-        what: String,
-    },
-    UnreadableFile {
-        library: Text,
-    },
-    DroppedRecords {
-        count: u64,
-    },
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        const BLIND: &str = "so only its signals, forks and exit were seen";
-        match self {
-            Self::StaticProgram => write!(formatter, "is statically linked, {BLIND}"),
-            Self::ForeignArchitecture => write!(formatter, "is a 32-bit program, {BLIND}, without stacks"),
-            Self::UnknownLoader => {
-                write!(formatter, "does not use a glibc loader that ldtrace knows, {BLIND}")
-            }
-            Self::RecorderNotInstalled { reason } => {
-                write!(formatter, "did not take the recorder ({reason}), {BLIND}")
-            }
-            Self::Released { reason } => write!(formatter, "ran on untraced because {reason}"),
-            Self::Unprobed { library, what } => {
-                write!(formatter, "was not watched at {what} in {}: no probe fits there", library.file_name())
-            }
-            Self::UnreadableFile { library } => {
-                write!(formatter, "loaded {library}, which could not be read, so its frames have no names")
-            }
-            Self::DroppedRecords { count } => write!(formatter, "lost {count} events"),
-        }
-    }
-}
-
 /// A number in an event that only the tables can explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reference {
@@ -329,30 +307,56 @@ impl EventKind {
             Self::Load { stack, .. }
             | Self::Enter { stack, .. }
             | Self::LoaderError { stack, .. }
-            | Self::SetHandler { stack, .. } => *stack,
+            | Self::SetHandler { stack, .. }
+            | Self::Register { stack, .. }
+            | Self::ChangeEnvironment { stack, .. }
+            | Self::ExecFailed { stack, .. } => *stack,
+            Self::Stall(stall) => Some(stall.stack),
             Self::Signal(delivery) => delivery.snapshot.as_ref().map(|snapshot| snapshot.stack),
             Self::LastStack(snapshot) => Some(snapshot.stack),
             _ => None,
         }
     }
 
-    pub(crate) fn references(&self) -> impl Iterator<Item = Reference> {
-        let libraries = match self {
-            Self::Load { library, .. } | Self::Unload { library } => [Some(*library), None],
+    pub(crate) fn for_each_reference(&self, mut visit: impl FnMut(Reference)) {
+        let mut libraries = |libraries: &[Option<LibraryId>]| {
+            libraries.iter().flatten().copied().map(Reference::Library).for_each(&mut visit)
+        };
+        match self {
+            Self::Load { library, .. } | Self::Unload { library } => libraries(&[Some(*library)]),
             Self::Enter { call, .. } => match call {
                 Call::Constructor { library, function } | Call::Destructor { library, function } => {
-                    [Some(*library), function.library]
+                    libraries(&[Some(*library), function.library])
                 }
-                Call::ExitHandler { owner, function } => [*owner, function.library],
-                Call::Runtime { library, .. } => [Some(*library), None],
-                _ => [None; 2],
+                Call::ExitHandler { owner, function, object } => {
+                    libraries(&[*owner, function.library, object.and_then(|object| object.library)])
+                }
+                Call::Runtime { library, .. } | Call::Probed { library, .. } => libraries(&[Some(*library)]),
+                _ => {}
             },
-            Self::SetHandler { action: Action::Handler(handler), .. } => [handler.library, None],
-            Self::Signal(delivery) => {
-                [delivery.fault.as_ref().and_then(|fault| fault.access.as_ref()?.location.library), None]
+            Self::Register { callback: Callback::ForkHandler { owner, .. }, target, .. } => {
+                libraries(&[*owner, target.library])
             }
-            _ => [None; 2],
-        };
-        libraries.into_iter().flatten().map(Reference::Library).chain(self.stack().map(Reference::Stack))
+            Self::SetHandler { action: Action::Handler(target), .. }
+            | Self::Register { target, .. }
+            | Self::ChangeEnvironment { string: Some(target), .. }
+            | Self::Stall(Stall {
+                wait: Wait::Lock { lock: target, .. } | Wait::Wakeup { word: target },
+                ..
+            }) => libraries(&[target.library]),
+            Self::Signal(delivery) => {
+                if let Some(fault) = &delivery.fault {
+                    libraries(&[fault.access.as_ref().and_then(|access| access.location.library)]);
+                    fault.changed_files.iter().for_each(|&(library, _)| libraries(&[Some(library)]));
+                }
+            }
+            Self::Bindings(bindings) => {
+                for binding in bindings.iter() {
+                    libraries(&[binding.referrer, binding.winner, binding.intended].map(Some));
+                }
+            }
+            _ => {}
+        }
+        self.stack().map(Reference::Stack).into_iter().for_each(visit);
     }
 }

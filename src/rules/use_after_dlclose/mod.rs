@@ -1,23 +1,28 @@
 //! A closed handle was used, or the code or data of an unloaded library was reached.
 
+mod leftovers;
+mod takeover;
+
 use std::rc::Rc;
 
 use ldtrace_model::event::{AccessKind, Call, Region};
 use ldtrace_model::report::{Confidence, Kind, Severity};
-use ldtrace_model::tables::Location;
+use ldtrace_model::tables::{LibraryId, Location};
 
 use super::draft::Draft;
 use super::scene::Scene;
-use crate::replay::{ClosedHandleUse, Invocation, LibraryState, Received};
+use crate::replay::{ClosedHandleUse, Invocation, LibraryState, Received, Slot};
 
 const MAX_LISTED_CALLS: usize = 5;
 
 pub fn find(scene: &Scene) -> Vec<Draft> {
     let handles =
         scene.libraries().closed_handle_uses.iter().filter_map(|misuse| closed_handle(scene, misuse));
-    handles
-        .chain(scene.process.fatal_fault().and_then(|fault| reached_unloaded(scene, &fault.first)))
-        .collect()
+    let fault = scene.process.fatal_fault().map(|fault| &fault.first);
+    let reached =
+        fault.and_then(|fault| reached_unloaded(scene, fault).or_else(|| takeover::find(scene, fault)));
+    let (fired, reached) = reached.unzip();
+    handles.chain(reached).chain(leftovers::find(scene, fired)).collect()
 }
 
 fn closed_handle(scene: &Scene, ClosedHandleUse { library, calls }: &ClosedHandleUse) -> Option<Draft> {
@@ -75,27 +80,43 @@ fn list_other_uses(scene: &Scene, calls: &[Rc<Invocation>], shown: &Rc<Invocatio
     }
 }
 
-fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<Draft> {
+fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft)> {
     let access = fault.access()?;
     let library = scene.unloaded_at(access.location, &fault.at)?;
     let is_call = access.kind == AccessKind::Execute;
     // Anything may have been mapped there since, or have been overrun from below.
-    if !is_call && access.region != Region::Unmapped {
+    let is_fenced = scene.head.quarantine
+        && matches!(&access.region, Region::Mapped { permissions, .. } if permissions.starts_with("---"));
+    if !is_call && !is_fenced && access.region != Region::Unmapped {
         return None;
     }
     let name = scene.library_name(library.id);
     let target = target_name(scene, library, access.location);
-    let closer = unloading_call(library).map_or_else(|| "libc".into(), |call| scene.caller_title(call));
+    let closer = unloader(scene, library);
+    let registration = scene
+        .process
+        .image
+        .callbacks
+        .all()
+        .chain(scene.process.image.callbacks.leftovers.iter().map(|it| &it.registration))
+        .find(|it| {
+            it.library == Some(library.id)
+                && (it.target == access.location || it.slot == Slot::Thread(fault.at.tid))
+        });
     let user = scene.own_frames(&fault.at).find(|frame| frame.location.library != Some(library.id));
     let was_entered =
         scene.frames(&fault.at).get(1).is_some_and(|caller| caller.location.library != Some(library.id));
     let deed = match (access.kind, user) {
-        (AccessKind::Execute, Some(user)) if was_entered => format!("{} called", scene.title(user)),
+        (AccessKind::Execute, _) if registration.is_some() => {
+            registration.map(|it| leftovers::caller(&it.slot)).unwrap_or_default()
+        }
+        (AccessKind::Execute, Some(_)) if was_entered => format!("{} called", scene.actor(user, &fault.at)),
         (AccessKind::Execute, _) => "A thread ran".into(),
-        (AccessKind::Write, _) => format!("{} wrote to", scene.title_or_program(user)),
-        _ => format!("{} read", scene.title_or_program(user)),
+        (AccessKind::Write, _) => format!("{} wrote to", scene.actor(user, &fault.at)),
+        _ => format!("{} read", scene.actor(user, &fault.at)),
     };
-    let confidence = if is_call { Confidence::Proven } else { Confidence::Likely };
+    let confidence =
+        if is_call || is_fenced || registration.is_some() { Confidence::Proven } else { Confidence::Likely };
     let mut draft = Draft::error(
         Kind::UseAfterDlclose,
         confidence,
@@ -109,9 +130,22 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<Draft> {
             &lookup.call.at,
         );
     }
+    if let Some(registration) = registration {
+        leftovers::show(scene, registration, &mut draft);
+    }
     draft.explain_failure(scene);
-    draft.advise(format!("Keep {name} loaded while anything points into it: open it with RTLD_NODELETE, or link it with -z nodelete."));
-    Some(draft)
+    draft.advise(keep_loaded(&name));
+    Some((library.id, draft))
+}
+
+fn keep_loaded(name: &str) -> String {
+    format!(
+        "Keep {name} loaded while anything points into it: open it with RTLD_NODELETE, or link it with -z nodelete."
+    )
+}
+
+fn unloader(scene: &Scene, library: &LibraryState) -> String {
+    unloading_call(library).map_or_else(|| "libc".into(), |call| scene.caller_title(call))
 }
 
 fn target_name(scene: &Scene, library: &LibraryState, location: Location) -> String {

@@ -1,0 +1,65 @@
+//! What a trace admits that it lacks.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Text;
+
+/// Something that could not be seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Gap {
+    StaticProgram,
+    ForeignArchitecture,
+    UnknownLoader,
+    RecorderNotInstalled {
+        reason: String,
+    },
+    /// ldtrace let go of the process, so as not to change what it does.
+    Released {
+        reason: String,
+    },
+    /// No probe could be placed safely.
+    Unprobed {
+        library: Text,
+        what: String,
+    },
+    UnreadableFile {
+        library: Text,
+    },
+    DroppedRecords {
+        count: u64,
+    },
+    /// One that the user asked to see.
+    NoSuchFunction {
+        library: Text,
+        function: String,
+    },
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        const BLIND: &str = "so only its signals, forks and exit were seen";
+        match self {
+            Self::StaticProgram => write!(formatter, "is statically linked, {BLIND}"),
+            Self::ForeignArchitecture => write!(formatter, "is a 32-bit program, {BLIND}, without stacks"),
+            Self::UnknownLoader => {
+                write!(formatter, "does not use a glibc loader that ldtrace knows, {BLIND}")
+            }
+            Self::RecorderNotInstalled { reason } => {
+                write!(formatter, "did not take the recorder ({reason}), {BLIND}")
+            }
+            Self::Released { reason } => write!(formatter, "ran on untraced because {reason}"),
+            Self::Unprobed { library, what } => {
+                write!(formatter, "was not watched at {what} in {}: no probe fits there", library.file_name())
+            }
+            Self::UnreadableFile { library } => {
+                write!(formatter, "loaded {library}, which could not be read, so its frames have no names")
+            }
+            Self::NoSuchFunction { library, function } => {
+                write!(formatter, "loaded {}, which has no function {function} to probe", library.file_name())
+            }
+            Self::DroppedRecords { count } => write!(formatter, "lost {count} events"),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! A file's machine code, for those who decode it.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use gimli::{CfaRule, UnwindContext};
+
+use super::{ElfFile, Exports, FrameTables};
+use crate::arch::{CALL_PUSH_BYTES, CodeSource};
+
+pub struct FileCode<'a> {
+    file: &'a ElfFile,
+    exports: OnceCell<Option<Exports<'a>>>,
+    frames: Option<FrameTables<'a>>,
+}
+
+impl<'a> FileCode<'a> {
+    pub fn of(file: &'a ElfFile) -> Self {
+        Self { file, exports: OnceCell::new(), frames: FrameTables::of(file) }
+    }
+
+    pub fn exports(&self) -> Option<&Exports<'a>> {
+        self.exports.get_or_init(|| Exports::of(self.file)).as_ref()
+    }
+}
+
+impl CodeSource for FileCode<'_> {
+    fn bytes_at(&self, address: u64) -> &[u8] {
+        self.file.bytes_at(address)
+    }
+
+    fn is_code(&self, address: u64) -> bool {
+        self.file.segment_at(address).is_some_and(|segment| segment.is_executable)
+    }
+
+    fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.frames.as_ref()?.function_at(address)
+    }
+
+    fn is_entry(&self, address: u64) -> bool {
+        let rule = self.frames.as_ref().and_then(|frames| frames.rule_at(address, &mut UnwindContext::new()));
+        rule.is_some_and(|rule| matches!(rule.cfa, CfaRule::RegisterAndOffset { offset, .. } if offset as u64 == CALL_PUSH_BYTES))
+    }
+
+    fn own_function_behind(&self, slot: u64) -> Option<u64> {
+        self.exports()?.own_function_behind(slot)
+    }
+}

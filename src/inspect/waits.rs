@@ -1,0 +1,104 @@
+//! Works out what a blocked thread waits for, and who has it, from the futex that it sleeps on.
+
+use ldtrace_model::Tid;
+use ldtrace_model::event::Wait;
+use ldtrace_probes::python::Layout;
+
+use crate::collect::AddressMap;
+use crate::memory::Memory;
+
+/// The kernel's limit on thread ids.
+const MAX_TID: u32 = 1 << 22;
+const CONTENDED: u32 = 2;
+
+/// What a thread was doing when it was stopped.
+#[derive(Clone, Copy, Debug)]
+pub enum Activity {
+    Running,
+    /// With the arguments of the system call.
+    Futex([u64; 6]),
+    OtherSystemCall,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadIdentity {
+    pub tid: Tid,
+    /// Its `pthread_t`.
+    pub pointer: u64,
+}
+
+pub struct Waits<'a> {
+    pub map: &'a AddressMap,
+    pub memory: &'a dyn Memory,
+    pub python: Option<Layout>,
+    /// The process's own first, then any others of the job, since a forked child has its parent's locks.
+    pub threads: &'a [ThreadIdentity],
+}
+
+impl Waits<'_> {
+    pub fn of(&self, activity: Activity) -> Wait {
+        let [word, operation, expected, timeout, ..] = match activity {
+            Activity::Running => return Wait::Running,
+            Activity::OtherSystemCall => return Wait::Outside,
+            Activity::Futex(arguments) => arguments,
+        };
+        let (operation, expected) = (operation as i32, expected as u32);
+        let lock = |holder| Wait::Lock { lock: self.map.locate(word), holder };
+        let value = self.integer(word, 0).unwrap_or(0);
+        match operation & libc::FUTEX_CMD_MASK {
+            libc::FUTEX_LOCK_PI if timeout == 0 => lock(value & libc::FUTEX_TID_MASK),
+            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if value != expected => Wait::Running,
+            libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if timeout == 0 => {
+                let is_private = operation & libc::FUTEX_PRIVATE_FLAG != 0;
+                match self.holder(word, value) {
+                    Some(holder) => lock(holder),
+                    None if is_private => Wait::Wakeup { word: self.map.locate(word) },
+                    // The kernel clears a thread's id in its control block when it ends.
+                    None if self.is_thread(value) => Wait::Join { thread: value },
+                    None => Wait::Outside,
+                }
+            }
+            _ => self.interpreter_holder(word).map_or(Wait::Outside, |holder| Wait::Interpreter { holder }),
+        }
+    }
+
+    fn integer(&self, base: u64, offset: u64) -> Option<u32> {
+        let mut bytes = [0; 4];
+        (self.memory.read(base.wrapping_add(offset), &mut bytes) == 4).then(|| u32::from_le_bytes(bytes))
+    }
+
+    fn is_thread(&self, tid: Tid) -> bool {
+        self.threads.iter().any(|thread| thread.tid == tid)
+    }
+
+    fn thread_at(&self, pointer: u64) -> Option<Tid> {
+        self.threads.iter().find(|thread| thread.pointer == pointer).map(|thread| thread.tid)
+    }
+
+    /// Tries the word as glibc's mutex, its stream lock and its read-write lock.
+    fn holder(&self, word: u64, value: u32) -> Option<Tid> {
+        const MAX_KIND: u32 = 1024;
+        let field = |offset| self.integer(word, offset);
+        let (owner, users, kind) = (field(8)?, field(12)?, field(16)?);
+        let is_contended = value == CONTENDED || value == owner | libc::FUTEX_WAITERS;
+        if is_contended && (2..MAX_TID).contains(&owner) && (1..MAX_TID).contains(&users) && kind < MAX_KIND {
+            return Some(owner);
+        }
+        let stream =
+            || self.thread_at(self.memory.word(word.wrapping_add(8))?).filter(|_| value == CONTENDED);
+        // Readers and writers sleep on neighbouring words.
+        let writer = || field(16 - word % 8).filter(|&tid| (1..=3).contains(&value) && self.is_thread(tid));
+        stream().or_else(writer)
+    }
+
+    /// A thread waits for the GIL in 5 ms naps, on a condition variable that follows that interval and the holder.
+    fn interpreter_holder(&self, word: u64) -> Option<Tid> {
+        const INTERVAL_MICROSECONDS: u64 = 5000;
+        let layout = self.python?;
+        let mut starts = (4..12).map(|words| (word & !7).wrapping_sub(8 * words));
+        let start = starts.find(|&start| self.memory.word(start) == Some(INTERVAL_MICROSECONDS))?;
+        self.integer(start, 16).filter(|&is_locked| is_locked == 1)?;
+        let state = self.memory.word(start.wrapping_add(8))?;
+        self.thread_at(self.memory.word(state.wrapping_add(layout.thread_id))?)
+    }
+}

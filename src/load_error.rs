@@ -1,0 +1,102 @@
+//! What the loader's error messages say.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoadError<'a> {
+    Missing {
+        library: &'a str,
+    },
+    UndefinedSymbol {
+        referrer: &'a str,
+        symbol: &'a str,
+        version: Option<&'a str>,
+    },
+    MissingVersion {
+        provider: &'a str,
+        version: &'a str,
+        referrer: &'a str,
+    },
+    NoStaticTls {
+        library: &'a str,
+    },
+    /// The file is there, but is damaged or for another machine, or cannot be mapped.
+    Unusable {
+        library: &'a str,
+        reason: &'a str,
+    },
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl<'a> LoadError<'a> {
+    pub fn parse(message: &'a str) -> Self {
+        let (library, reason) = message.split_once(": ").unwrap_or(("", message));
+        let undefined = || {
+            let rest = reason.strip_prefix("undefined symbol: ")?;
+            let (symbol, version) = rest
+                .split_once(", version ")
+                .map_or((rest, None), |(symbol, version)| (symbol, Some(version)));
+            Some(Self::UndefinedSymbol { referrer: library, symbol, version })
+        };
+        let not_in_version = || {
+            let (symbol, rest) = reason.strip_prefix("symbol ")?.split_once(" version ")?;
+            let version = Some(rest.split_once(" not defined")?.0);
+            Some(Self::UndefinedSymbol { referrer: library, symbol: symbol.trim_end_matches(','), version })
+        };
+        let missing_version = || {
+            let (version, rest) =
+                reason.strip_prefix("version `")?.split_once("' not found (required by ")?;
+            Some(Self::MissingVersion { provider: library, version, referrer: rest.strip_suffix(')')? })
+        };
+        undefined().or_else(not_in_version).or_else(missing_version).unwrap_or(match reason {
+            "cannot open shared object file: No such file or directory" => Self::Missing { library },
+            _ if reason.contains("static TLS") => Self::NoStaticTls { library },
+            _ => Self::Unusable { library, reason },
+        })
+    }
+
+    /// The word by which a program would name it in a message of its own.
+    pub fn subject(self) -> &'a str {
+        match self {
+            Self::UndefinedSymbol { symbol, .. } => symbol,
+            Self::MissingVersion { version, .. } => version,
+            Self::Missing { library } | Self::NoStaticTls { library } | Self::Unusable { library, .. } => {
+                file_name(library)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_message_is_taken_apart() {
+        for (message, error) in [
+            (
+                "liba.so: cannot open shared object file: No such file or directory",
+                LoadError::Missing { library: "liba.so" },
+            ),
+            (
+                "./a b.so: undefined symbol: f, version V1",
+                LoadError::UndefinedSymbol { referrer: "./a b.so", symbol: "f", version: Some("V1") },
+            ),
+            (
+                "./app: symbol f, version V2 not defined in file liba.so with link time reference",
+                LoadError::UndefinedSymbol { referrer: "./app", symbol: "f", version: Some("V2") },
+            ),
+            (
+                "/l/b.so: version `V2' not found (required by ./a)",
+                LoadError::MissingVersion { provider: "/l/b.so", version: "V2", referrer: "./a" },
+            ),
+            (
+                "a.so: wrong ELF class: ELFCLASS32",
+                LoadError::Unusable { library: "a.so", reason: "wrong ELF class: ELFCLASS32" },
+            ),
+        ] {
+            assert_eq!(LoadError::parse(message), error);
+        }
+    }
+}

@@ -12,23 +12,32 @@ use crate::cores::{self, Search};
 use crate::elf::FileStore;
 use crate::symbols::{Storage, Symbolizer};
 
-pub fn core(options: &cli::Core) -> anyhow::Result<()> {
-    if let Some(root) = &options.sysroot {
+/// Sets up what it takes to find a core's files and name its frames.
+pub fn with_search<T>(
+    files: &cli::CoreFiles,
+    symbols: &cli::Symbols,
+    read: impl FnOnce(&Search, &Symbolizer) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    if let Some(root) = &files.sysroot {
         ensure!(root.is_dir(), "--sysroot {} is not a folder", root.display());
     }
     let (store, servers, storage) = (FileStore::default(), debuginfod(), Storage::default());
-    let (exe, sysroot) = (options.exe.as_deref(), options.sysroot.as_deref());
+    let (exe, sysroot) = (files.exe.as_deref(), files.sysroot.as_deref());
     let search = Search { exe, sysroot, store: &store, servers: servers.as_ref() };
-    let debug_roots =
-        options.symbols.debug_dir.iter().cloned().chain(sysroot.map(|root| root.join("usr/lib/debug")));
-    let symbolizer =
-        Symbolizer::new(&storage, &debug_roots.collect::<Vec<_>>()).with_servers(servers.as_ref());
+    let debug_roots = symbols.debug_dir.iter().cloned().chain(sysroot.map(|root| root.join("usr/lib/debug")));
+    read(&search, &Symbolizer::new(&storage, &debug_roots.collect::<Vec<_>>()).with_servers(servers.as_ref()))
+}
 
+pub fn core(options: &cli::Core) -> anyhow::Result<()> {
+    with_search(&options.files, &options.symbols, |search, symbolizer| report(options, search, symbolizer))
+}
+
+fn report(options: &cli::Core, search: &Search, symbolizer: &Symbolizer) -> anyhow::Result<()> {
     let paths = core_files(&options.cores)?;
     let mut job: Option<CoreReport> = None;
     for path in &paths {
-        let read = cores::read(path, &search, &symbolizer).with_context(|| path.display().to_string());
-        match (read.map(|core| core.diagnose(&symbolizer)), &mut job) {
+        let read = cores::read(path, search, symbolizer).with_context(|| path.display().to_string());
+        match (read.map(|core| core.diagnose(symbolizer)), &mut job) {
             (Ok(report), Some(job)) => job.merge(report),
             (Ok(report), None) => job = Some(report),
             (Err(error), _) if paths.len() == 1 => return Err(error),

@@ -29,6 +29,6 @@ impl Loaded<'_> {
         // As in `report`, new debug files call for a new diagnosis.
         let stored = stored.filter(|_| debug_roots.is_empty());
         let report = &stored.unwrap_or_else(|| rules::diagnose(head, &job, tables, names));
-        borrower(Trace { head, report, timeline: &timeline, lookup: &Code { tables, names } })
+        borrower(Trace { head, report, timeline: &timeline, lookup: &Code { tables, names }, is_timed: true })
     }
 }

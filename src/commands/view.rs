@@ -1,28 +1,55 @@
 //! `ldtrace view`.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use ldtrace_model::event::{Event, EventKind, Snapshot};
 use ldtrace_model::tables::Library;
+use ldtrace_model::trace::{Entry, ReadError};
+use ldtrace_ui::Trace;
 use ldtrace_ui::view::{Files, Screen, View};
 
+use super::core::with_search;
+use super::events::Code;
 use super::input::Input;
 use super::loaded::Loaded;
 use super::say;
 use crate::arch::Machine;
-use crate::cli::Symbols;
+use crate::cli::{self, Symbols};
+use crate::cores::{self, Search};
 use crate::elf::{Exports, FileStore};
 use crate::replay::TimelineBuilder;
+use crate::symbols::Symbolizer;
 use crate::sys::signals::{self, SignalSet};
 
-pub fn view(path: Option<&Path>, symbols: &Symbols) -> anyhow::Result<()> {
+const NO_TERMINAL: &str = "cannot use the terminal";
+/// A core's events are one nanosecond apart, which is too close to zoom in on.
+const CORE_TICK_NS: u64 = 1000;
+
+pub fn view(options: &cli::View) -> anyhow::Result<()> {
+    require_terminal()?;
+    match (Input::open(options.trace.as_deref()), &options.trace) {
+        (Err(error), Some(path)) if matches!(error.downcast_ref(), Some(ReadError::Foreign)) => {
+            with_search(&options.files, &options.symbols, |search, names| view_core(path, search, names))
+        }
+        (input, _) => view_trace(input?, &options.symbols),
+    }
+}
+
+fn require_terminal() -> anyhow::Result<()> {
     ensure!(
         Screen::is_available(),
-        "the view needs a terminal; `ldtrace report` prints the diagnosis, and `ldtrace events` the timeline"
+        "the view needs a terminal; without one, use `ldtrace report` for a trace and `ldtrace core` for a core"
     );
-    let mut input = Input::open(path)?;
+    Ok(())
+}
+
+fn view_trace(mut input: Input, symbols: &Symbols) -> anyhow::Result<()> {
     let stored = input.reader.summary()?;
-    let mut screen = Screen::open().context("cannot use the terminal")?;
+    let mut screen = Screen::open().context(NO_TERMINAL)?;
     let mut events = TimelineBuilder::default();
     loop {
         let share = input.share_read()?;
@@ -34,23 +61,64 @@ pub fn view(path: Option<&Path>, symbols: &Symbols) -> anyhow::Result<()> {
         }
     }
     let damage = input.damage()?;
-    Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored }.lend(
-        &symbols.debug_dir,
-        |trace| {
-            let files = Installed::default();
-            let mut view = View::new(trace, &files)
-                .with_context(|| format!("{} has no events", input.path.display()))?;
-            damage.into_iter().for_each(|damage| view.tell(damage));
-            screen.run(view).context("cannot use the terminal")
-        },
-    )
+    let loaded = Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored };
+    loaded.lend(&symbols.debug_dir, |trace| show(screen, trace, damage))
+}
+
+fn view_core(path: &Path, search: &Search, names: &Symbolizer) -> anyhow::Result<()> {
+    let mut core = match cores::read(path, search, names) {
+        Err(cores::Error::NotACore) => {
+            bail!("{}: this is not an ldtrace trace, or a core file", path.display())
+        }
+        core => core.with_context(|| path.display().to_string())?,
+    };
+    core.events.iter_mut().for_each(|event| event.time_ns *= CORE_TICK_NS);
+    // A source file that is newer than the core has changed since.
+    core.head.start_unix_ns = path.metadata()?.modified()?.duration_since(UNIX_EPOCH)?.as_nanos() as u64;
+    let report = &core.diagnose(names).report;
+
+    let mut events = TimelineBuilder::default();
+    let (time_ns, pid) = (core.events.last().map_or(0, |event| event.time_ns), core.head.root_pid);
+    let (ending, before): (Vec<_>, _) =
+        core.events.drain(..).partition(|event| matches!(event.kind, EventKind::Exit(_)));
+    before.into_iter().for_each(|event| events.add(&Entry::Event(event), &core.tables));
+    for &(tid, stack) in &core.threads {
+        let kind = EventKind::LastStack(Arc::new(Snapshot { stack, positions: Vec::new() }));
+        events.add_event(&Event { time_ns, pid, tid, kind }, &core.tables);
+    }
+    ending.into_iter().for_each(|event| events.add(&Entry::Event(event), &core.tables));
+
+    let (timeline, lookup) = (&events.finish().0, &Code { tables: &core.tables, names });
+    let screen = Screen::open().context(NO_TERMINAL)?;
+    show(screen, Trace { head: &core.head, report, timeline, lookup, is_timed: false }, None)
+}
+
+fn show(screen: Screen, trace: Trace, notice: Option<String>) -> anyhow::Result<()> {
+    let files = Installed::default();
+    let mut view = View::new(trace, &files).context("the trace has no events")?;
+    notice.into_iter().for_each(|notice| view.tell(notice));
+    screen.run(view).context(NO_TERMINAL)
 }
 
 /// For `run --view`, which ends as its job did whatever happens here.
 pub fn view_after_run(path: &Path, symbols: &Symbols) {
     // They were blocked to be passed on to the job.
     signals::set_mask(SignalSet(0));
-    view(Some(path), symbols).unwrap_or_else(|error| say(format_args!("{error:#}")));
+    let show = || {
+        retake_terminal().context(NO_TERMINAL)?;
+        require_terminal()?;
+        view_trace(Input::open(Some(path))?, symbols)
+    };
+    show().unwrap_or_else(|error| say(format_args!("{error:#}")));
+}
+
+/// Standard input and output were left to the job, and may have been files. The view goes where the report went.
+fn retake_terminal() -> io::Result<()> {
+    if io::stderr().is_terminal() {
+        nix::unistd::dup2_stdin(io::stderr())?;
+        nix::unistd::dup2_stdout(io::stderr())?;
+    }
+    Ok(())
 }
 
 /// The files of this machine.

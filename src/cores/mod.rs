@@ -50,7 +50,7 @@ pub struct Postmortem {
     pub events: Vec<Event>,
     path: PathBuf,
     /// If a signal ended the process, the first took it.
-    threads: Vec<(Tid, StackId)>,
+    pub threads: Vec<(Tid, StackId)>,
     is_truncated: bool,
     not_seen: Vec<String>,
 }

@@ -29,6 +29,7 @@ impl Label {
         let subject = ["symbol", "signal", "function"].into_iter().find_map(|key| line.field(key));
         let (verb, object, library) = match (name, subject) {
             ("call" | "exit_call" | "signal", Some(subject)) => (subject, None, path),
+            ("environment", Some(function)) => (function, line.field("name").map(str::to_owned), None),
             (_, Some(subject)) => (name, Some(subject.to_owned()), path),
             (_, None) => (name, path.map(str::to_owned).or_else(first_field), None),
         };

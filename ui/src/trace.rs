@@ -14,6 +14,8 @@ pub struct Trace<'a> {
     pub report: &'a Report,
     pub timeline: &'a Timeline,
     pub lookup: &'a dyn Lookup,
+    /// The times of a core's events give only their order.
+    pub is_timed: bool,
 }
 
 impl<'a> Trace<'a> {

@@ -47,7 +47,7 @@ fn fault_stack(cores: &CoreReport) -> &[Frame] {
 
 impl Scratch {
     /// Runs a shell command that crashes, and leaves what it dumped as `core`.
-    fn dump(&self, command: &str) {
+    pub fn dump(&self, command: &str) {
         // qemu writes the program's core, and then the kernel writes qemu's.
         let script = format!(
             "rm -f core core.[0-9]*; ulimit -c unlimited; {command}

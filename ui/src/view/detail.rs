@@ -83,11 +83,8 @@ impl Builder<'_, '_> {
         let (trace, row) = (self.view.trace, self.topic.row);
         match self.topic.clue.map(|(finding, step)| &self.view.stories[finding].clues[step]) {
             // The step's own stack was named when the job ended, and holds even if the files have changed since.
-            Some(Clue { step, is_the_row, is_alarm, .. }) => {
-                self.items.push(Item::Title(
-                    step.text.clone(),
-                    if *is_alarm { theme::ALARM } else { theme::STRONG },
-                ));
+            Some(Clue { step, is_the_row, style, .. }) => {
+                self.items.push(Item::Title(step.text.clone(), *style));
                 if *is_the_row {
                     self.add_fault();
                 }
@@ -138,10 +135,11 @@ impl Builder<'_, '_> {
             self.field("result", "it was not seen to return");
         }
         let thread = timeline.thread_of(row);
-        let who =
-            [trace.process_name(thread.process), format!("pid {}", timeline.process_of(row).pid)].join(", ");
-        let when = moment(span.time_ns, span.time_ns);
-        self.field("at", format!("{when} in {who}, {}", trace.thread_name(span.thread as usize)));
+        if trace.is_timed {
+            self.field("at", moment(span.time_ns, span.time_ns));
+        }
+        let (process, pid) = (trace.process_name(thread.process), timeline.process_of(row).pid);
+        self.field("in", format!("{process}, pid {pid}, {}", trace.thread_name(span.thread as usize)));
         let calls: Vec<_> = timeline.enclosing(row).map(|call| trace.label(call).title()).collect();
         if !calls.is_empty() {
             self.field("inside", calls.join(" < "));
@@ -198,7 +196,7 @@ impl Builder<'_, '_> {
             self.field("address", format!("{} ({verb}{base})", access.address));
             self.occupant(access).into_iter().for_each(|text| self.field("there", text));
         }
-        fault.instruction.iter().for_each(|instruction| self.field("code", instruction));
+        fault.instruction.iter().for_each(|instruction| self.field("insn", instruction));
     }
 
     /// What is at an address, and what was.
@@ -224,7 +222,8 @@ impl Builder<'_, '_> {
         let history = match life.and_then(|life| life.unload).filter(|&unload| unload < row) {
             Some(unload) => {
                 let ago = trace.timeline.span(row).time_ns - trace.timeline.span(unload).time_ns;
-                format!("it was {place}, unloaded {} before", duration(ago))
+                let when = if trace.is_timed { format!(" {} before", duration(ago)) } else { String::new() };
+                format!("it was {place}, unloaded{when}")
             }
             None => format!("it is {place}"),
         };

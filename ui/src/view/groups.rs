@@ -11,6 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::story::Story;
 use crate::Trace;
 
+const MAX_RANK_LIST_CHARS: usize = 16;
+
 pub struct Group {
     /// The first stands for them all.
     pub members: Vec<usize>,
@@ -115,7 +117,7 @@ fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
         });
         let ranks: BTreeSet<_> = members.iter().filter_map(|&member| processes[member].rank).collect();
         let name = match members[..] {
-            _ if !ranks.is_empty() => RankList(&Vec::from_iter(ranks)).to_string(),
+            _ if !ranks.is_empty() => name_of_ranks(&Vec::from_iter(ranks)),
             [only] if namesakes[&processes[only].program] == 1 => trace.process_name(only),
             [only] => format!("{} {}", trace.process_name(only), processes[only].pid),
             _ => format!("{} ×{}", trace.process_name(members[0]), members.len()),
@@ -129,6 +131,12 @@ fn in_order(trace: Trace, stories: &[Story], tree: &[Node]) -> Vec<Group> {
         });
     }
     list
+}
+
+/// A long list will be cut, so its length comes first.
+fn name_of_ranks(ranks: &[u32]) -> String {
+    let list = RankList(ranks).to_string();
+    if list.len() > MAX_RANK_LIST_CHARS { format!("{} {list}", ranks.len()) } else { list }
 }
 
 /// The names that a process loaded itself, each with its first load.

@@ -177,6 +177,7 @@ impl View<'_> {
     fn activate(&mut self) -> Option<Request> {
         match self.focus {
             Pane::Timeline => self.toggle_lane(),
+            Pane::Findings if self.finding.is_none() => self.select_in_findings(self.findings_menu.selected),
             Pane::Findings | Pane::Events => self.set_focus(Pane::Detail),
             Pane::Libraries => {
                 let load = self.library?;

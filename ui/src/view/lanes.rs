@@ -197,7 +197,8 @@ impl Builder<'_, '_> {
         }
         pinned.iter().for_each(|&track| self.add(Lane::Library { process, track, is_pinned: true }, indent));
         if let Some(story) = story {
-            (0..story.callout_lines()).for_each(|line| self.add(Lane::Evidence { line }, indent));
+            (0..story.callout_lines(view.lanes.is_roomy))
+                .for_each(|line| self.add(Lane::Evidence { line }, indent));
             self.story = start..self.list.len();
         }
 

@@ -67,7 +67,7 @@ pub struct View<'a> {
     files: &'a dyn Files,
     stories: Vec<Story<'a>>,
     groups: Groups,
-    needs: tree::Needs,
+    origins: tree::Origins,
 
     cursor: RowId,
     /// The one that is told on the timeline.
@@ -114,7 +114,7 @@ impl<'a> View<'a> {
             files,
             groups: Groups::new(trace, &stories),
             stories,
-            needs: Default::default(),
+            origins: Default::default(),
             cursor: 0,
             finding: None,
             step: None,

@@ -39,7 +39,9 @@ impl View<'_> {
         self.finding = Some(finding);
         let story = &self.stories[finding];
         let (process, climax) = (story.process, story.climax());
-        self.window = story.framed(self.window, self.trace.timeline);
+        if self.trace.is_timed {
+            self.window = story.framed(self.window, self.trace.timeline);
+        }
         self.open_only(process);
         match climax {
             Some(step) => self.go_to_step(step),

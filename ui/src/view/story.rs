@@ -3,6 +3,9 @@
 use ldtrace_model::report::{Finding, Step};
 use ldtrace_model::timeline::{Class, RowId, Timeline};
 
+use ratatui::style::Style;
+
+use super::theme;
 use super::window::Window;
 use crate::Trace;
 
@@ -24,6 +27,7 @@ pub struct Clue<'a> {
     pub is_the_row: bool,
     /// It is the misdeed or the fault, and not what led up to them.
     pub is_alarm: bool,
+    pub style: Style,
 }
 
 impl<'a> Story<'a> {
@@ -33,7 +37,8 @@ impl<'a> Story<'a> {
             let is_the_row = timeline.row_of(step).is_some();
             let is_fault = is_the_row && timeline.span(row).class == Class::Fault;
             let is_alarm = is_fault || step.label == "used" || index + 1 == finding.evidence.len();
-            Clue { step, row, is_the_row, is_alarm }
+            let style = if is_alarm { theme::of_severity(finding.severity).1 } else { theme::STRONG };
+            Clue { step, row, is_the_row, is_alarm, style }
         };
         let clues: Vec<_> = finding.evidence.iter().enumerate().map(clue).collect();
         let mut rows: Vec<_> = clues.iter().map(|clue| clue.row).collect();
@@ -50,16 +55,17 @@ impl<'a> Story<'a> {
     }
 
     /// How many lines the names of its steps get under the tracks.
-    pub fn callout_lines(&self) -> usize {
-        match self.clues.len() {
-            count @ 0..=2 => count,
-            3..=5 => 2,
-            _ => 3,
-        }
+    pub fn callout_lines(&self, is_roomy: bool) -> usize {
+        let count = self.clues.len();
+        count.min(if is_roomy || count > 5 { 3 } else { 2 })
     }
 
     pub fn step_at(&self, row: RowId) -> Option<usize> {
         self.clues.iter().position(|clue| clue.row == row && clue.is_the_row)
+    }
+
+    pub fn alarm_at(&self, row: RowId) -> Option<Style> {
+        Some(&self.clues[self.step_at(row)?]).filter(|clue| clue.is_alarm).map(|clue| clue.style)
     }
 
     /// The tracks of the libraries that it is about: those that its summary names, or its steps touch.

@@ -14,9 +14,9 @@ pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = tone(244);
 pub const ACCENT: Style = tone(32);
 pub const ALARM: Style = tone(197).bold();
-pub const CAUTION: Style = tone(172);
-pub const HEALTHY: Style = tone(35);
-pub const LIBRARY: Style = tone(37);
+pub const CAUTION: Style = tone(166);
+pub const HEALTHY: Style = tone(28);
+pub const LIBRARY: Style = tone(30);
 pub const SELECTED: Style = Style::new().fg(Color::Reset).reversed();
 
 pub const FAULT_MARK: &str = "✗";

@@ -1,8 +1,9 @@
 //! The libraries of a process at one moment, each under the one that brought it.
 
+use ldtrace_model::Text;
 use ldtrace_model::tables::LibraryId;
 use ldtrace_model::timeline::{Class, Life, RowId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::View;
 
@@ -13,39 +14,43 @@ pub struct Branch {
     pub origin: Origin,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
-    /// The program, or what the kernel mapped with it.
-    Start,
-    Opened,
-    Needed,
-    /// It is not there any more.
-    Unloaded,
+#[derive(Clone, Copy, Default)]
+pub struct Origin {
+    parent: Option<LibraryId>,
+    /// By a `dlopen` of its own, and not as a dependency.
+    pub is_opened: bool,
 }
 
-/// The names that each library asks the loader for, read once.
-pub type Needs = FxHashMap<ldtrace_model::Text, Vec<String>>;
+/// Worked out once, since it reads files.
+#[derive(Default)]
+pub struct Origins {
+    by_library: FxHashMap<LibraryId, Origin>,
+    needs: FxHashMap<Text, FxHashSet<String>>,
+}
 
 impl View<'_> {
-    /// Those that are loaded at the cursor, and then those that have been unloaded.
+    /// Those that are loaded at the cursor. One that has been unloaded stays while the cursor is about it.
     pub(super) fn library_tree(&mut self) -> Vec<Branch> {
-        let (cursor, now) = (self.cursor, self.now());
-        let lives =
-            self.trace.libraries(self.process()).iter().filter_map(|track| track.life_at(cursor).copied());
-        let (unloaded, mut loaded): (Vec<_>, Vec<_>) =
-            lives.partition(|life| life.unload.is_some_and(|unload| unload <= cursor));
-        let is_replaced =
-            |life: &Life| life.end_ns <= now && life.end_ns < self.trace.timeline.process_of(cursor).end_ns;
-        loaded.retain(|life| life.unload.is_some() || !is_replaced(life));
+        let (timeline, cursor) = (self.trace.timeline, self.cursor);
+        let is_there = |life: &Life| match life.unload {
+            Some(unload) => cursor < unload || timeline.span(cursor).library == Some(life.library),
+            // An exec replaces them all.
+            None => self.now() < life.end_ns || life.end_ns >= timeline.process_of(cursor).end_ns,
+        };
+        let lives = self.trace.libraries(self.process()).iter().filter_map(|track| track.life_at(cursor));
+        let mut loaded: Vec<_> = lives.copied().filter(is_there).collect();
         loaded.sort_by_key(|life| life.load);
 
-        let positions: FxHashMap<_, _> =
-            loaded.iter().enumerate().map(|(index, life)| (life.library, index)).collect();
+        let mut positions = FxHashMap::default();
         // The last list is of the roots.
         let mut children = vec![Vec::new(); loaded.len() + 1];
-        for index in 0..loaded.len() {
-            let (parent, origin) = self.bringer(&loaded, index, &positions);
+        for (index, life) in loaded.iter().enumerate() {
+            let known = self.origins.by_library.get(&life.library).copied();
+            let origin = known.unwrap_or_else(|| self.origin(life, &loaded[..index]));
+            self.origins.by_library.insert(life.library, origin);
+            let parent = origin.parent.and_then(|parent| positions.get(&parent).copied());
             children[parent.unwrap_or(loaded.len())].push((index, origin));
+            positions.insert(life.library, index);
         }
 
         let mut branches = Vec::new();
@@ -58,50 +63,26 @@ impl View<'_> {
                 (child, format!("{above}{below}"), joint, further)
             }));
         }
-        branches.extend(unloaded.into_iter().map(|life| Branch {
-            life,
-            stem: String::new(),
-            origin: Origin::Unloaded,
-        }));
         branches
     }
 
-    /// A parent was always loaded earlier.
-    fn bringer(
-        &mut self,
-        loaded: &[Life],
-        index: usize,
-        positions: &FxHashMap<LibraryId, usize>,
-    ) -> (Option<usize>, Origin) {
-        let (trace, life) = (self.trace, loaded[index]);
-        let timeline = trace.timeline;
+    fn origin(&mut self, life: &Life, earlier: &[Life]) -> Origin {
+        let (trace, timeline) = (self.trace, self.trace.timeline);
         let call_of = |life: &Life| (timeline.span(life.load).thread, timeline.enclosing(life.load).next());
-        let (thread, call) = call_of(&life);
-        let together =
-            loaded[..index].iter().rev().take_while(|other| call_of(other) == (thread, call)).count();
+        let (thread, call) = call_of(life);
+        let together: Vec<_> = earlier.iter().filter(|other| call_of(other) == (thread, call)).collect();
         let name = trace.library(life.library).short_name();
-        let needer = (index - together..index).find(|&other| {
-            let library = trace.library(loaded[other].library);
-            self.needs
-                .entry(library.path.clone())
-                .or_insert_with(|| self.files.needed(library))
-                .contains(&name)
+        let needer = together.iter().find(|other| {
+            let library = trace.library(other.library);
+            let read = || self.files.needed(library).into_iter().collect();
+            self.origins.needs.entry(library.path.clone()).or_insert_with(read).contains(&name)
         });
-        if needer.is_some() {
-            return (needer, Origin::Needed);
-        }
         let opener = call.filter(|&call| timeline.span(call).class == Class::Open);
-        if opener.is_some() && together > 0 {
-            // The files have changed since, but all of it came in for the first.
-            return (Some(index - together), Origin::Needed);
+        // If the files have changed since, it is still known that a `dlopen` loaded it all for the first.
+        if let Some(parent) = needer.or(opener.and(together.first())) {
+            return Origin { parent: Some(parent.library), is_opened: false };
         }
-        match self.caller(opener.unwrap_or(life.load)) {
-            Some(caller) => {
-                (positions.get(&caller).copied().filter(|&parent| parent < index), Origin::Opened)
-            }
-            None if opener.is_some() => (None, Origin::Opened),
-            None => (None, Origin::Start),
-        }
+        Origin { parent: self.caller(opener.unwrap_or(life.load)), is_opened: opener.is_some() }
     }
 
     /// The first library on a row's stack that is not the loader or libc.

@@ -9,7 +9,6 @@ use ratatui::text::Span;
 use super::track::{Scale, Track};
 use crate::view::cells::span;
 use crate::view::story::Story;
-use crate::view::theme;
 
 pub struct Callout {
     pub step: usize,
@@ -40,12 +39,12 @@ fn stems(story: &Story, scale: &Scale) -> Vec<(usize, i32)> {
 
 /// Each takes the highest line on which it hides no other stem or name. Where steps crowd, the first
 /// go lowest, and so form stairs. One that fits nowhere has only its number.
-pub fn place(story: &Story, current: Option<usize>, scale: &Scale) -> Vec<Callout> {
-    let (stems, lines) = (stems(story, scale), story.callout_lines());
+pub fn place(story: &Story, current: Option<usize>, lines: usize, scale: &Scale) -> Vec<Callout> {
+    let stems = stems(story, scale);
     let mut placed: Vec<Callout> = Vec::new();
     for &(step, column) in &stems {
         let clue = &story.clues[step];
-        let style = if clue.is_alarm { theme::ALARM } else { theme::STRONG };
+        let style = clue.style;
         let text_style = if current == Some(step) { style.reversed() } else { style };
         let text = span(format!("{} {}", step + 1, clue.step.label), text_style);
         let width = text.width() as i32;

@@ -27,7 +27,9 @@ impl View<'_> {
 
         let scale = Scale::new(self.window, tracks.width, self.trace.timeline);
         let story = self.story().filter(|_| !self.lanes.story.is_empty());
-        let callouts = story.map(|story| callouts::place(story, self.step, &scale)).unwrap_or_default();
+        let callouts = story
+            .map(|story| callouts::place(story, self.step, story.callout_lines(self.lanes.is_roomy), &scale))
+            .unwrap_or_default();
         let of_step =
             callouts.iter().find(|callout| Some(callout.step) == self.step).map(|callout| callout.column);
         let cursor = of_step.unwrap_or_else(|| scale.column(self.now()));
@@ -35,7 +37,7 @@ impl View<'_> {
 
         let mut rows = area.rows().zip(tracks.rows());
         if let Some((_, area)) = rows.next() {
-            draw_axis(&mut Track { buffer, area }, &scale, cursor);
+            draw_axis(&mut Track { buffer, area }, &scale, cursor, self.trace.is_timed);
         }
         for ((index, placed), (row, area)) in self.lanes.list.iter().enumerate().skip(scroll.top).zip(rows) {
             let name_area = Rect { width: names_width.saturating_sub(1), ..row };
@@ -139,8 +141,8 @@ impl View<'_> {
     }
 }
 
-fn draw_axis(track: &mut Track, scale: &Scale, cursor: i32) {
-    for (time_ns, name) in scale.window.ticks(scale.columns) {
+fn draw_axis(track: &mut Track, scale: &Scale, cursor: i32, is_timed: bool) {
+    for (time_ns, name) in scale.window.ticks(scale.columns).into_iter().filter(|_| is_timed) {
         let (column, text) = (scale.column(time_ns), span(format!("╷{name}"), theme::FAINT));
         let columns = column..column + text.width() as i32;
         if columns.end <= scale.last_column() + 1 && (cursor == column || !columns.contains(&cursor)) {

@@ -100,7 +100,7 @@ impl Painter<'_, '_> {
     fn calls(&self, track: &mut Track, rows: &[RowId]) {
         let (trace, scale) = (self.view.trace, self.scale);
         let columns: Vec<_> = scale.by_column(rows).collect();
-        let is_sparse = columns.len() as i32 * NAME_COLUMNS < scale.last_column() * 2;
+        let is_sparse = columns.len() as i32 * NAME_COLUMNS < scale.last_column();
         for (index, &(column, rows)) in columns.iter().enumerate() {
             let next = columns.get(index + 1).map_or(scale.last_column() + 1, |(next, _)| *next);
             let sampled = &rows[rows.len().saturating_sub(SAMPLED_ROWS)..];
@@ -125,11 +125,8 @@ impl Painter<'_, '_> {
     }
 
     fn style_of(&self, row: RowId) -> Style {
-        let story = self.view.story();
-        let is_alarm =
-            story.is_some_and(|story| story.step_at(row).is_some_and(|step| story.clues[step].is_alarm));
-        let style =
-            if is_alarm { theme::ALARM } else { theme::of_class(self.view.trace.timeline.span(row).class) };
+        let alarm = self.view.story().and_then(|story| story.alarm_at(row));
+        let style = alarm.unwrap_or_else(|| theme::of_class(self.view.trace.timeline.span(row).class));
         if row == self.view.cursor { style.bold() } else { style }
     }
 

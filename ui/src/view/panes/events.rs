@@ -28,7 +28,7 @@ impl View<'_> {
 
         for (id, row) in (self.list.top..).map_while(|position| self.list.get(position)).zip(area.rows()) {
             let (event, is_wide) = (self.trace.timeline.span(id), area.width >= WIDE);
-            let took = (is_wide && event.class.is_call())
+            let took = (is_wide && event.class.is_call() && self.trace.is_timed)
                 .then(|| span(duration(event.end_ns - event.time_ns), theme::FAINT));
             cells::write_ends(
                 buffer,
@@ -56,10 +56,8 @@ impl View<'_> {
         let (timeline, label) = (self.trace.timeline, self.trace.label(id));
         let (event, process) = (timeline.span(id), timeline.process_of(id));
         let time_width = moment(timeline.end_ns, timeline.end_ns).len();
-        let mut line = Line::from(span(
-            format!("{:>time_width$} ", moment(event.time_ns, timeline.end_ns)),
-            theme::FAINT,
-        ));
+        let time = span(format!("{:>time_width$} ", moment(event.time_ns, timeline.end_ns)), theme::FAINT);
+        let mut line = Line::from_iter(self.trace.is_timed.then_some(time));
         if timeline.threads.len() > 1 && is_wide || timeline.processes.len() > 1 {
             let tid = timeline.thread_of(id).tid;
             let who = match process.rank {
@@ -70,21 +68,20 @@ impl View<'_> {
             line.push_span(span(format!("{who:>width$} "), theme::FAINT));
         }
 
-        let clue =
-            self.story().and_then(|story| story.step_at(id).map(|step| (step, story.clues[step].is_alarm)));
-        line.push_span(match clue {
-            Some((step, is_alarm)) => {
-                span((step + 1) % 10, if is_alarm { theme::ALARM } else { theme::STRONG }.reversed())
-            }
+        let step =
+            self.story().and_then(|story| story.step_at(id).map(|step| (step, story.clues[step].style)));
+        line.push_span(match step {
+            Some((step, style)) => span((step + 1) % 10, style.reversed()),
             None if event.class == Class::Fault => span(theme::FAULT_MARK, theme::ALARM),
             None if event.failed => span("!", theme::CAUTION),
             None => span(" ", theme::PLAIN),
         });
-        let is_alarm = clue.is_some_and(|(_, is_alarm)| is_alarm);
+
         let indent = (event.depth as usize).min(MAX_INDENT) + 1;
         line.push_span(span(" ".repeat(indent), theme::PLAIN));
         let emphasis = if self.list.is_match(id) { theme::STRONG.underlined() } else { theme::PLAIN };
-        let verb_style = if is_alarm { theme::ALARM } else { theme::of_class(event.class) };
+        let verb_style =
+            self.story().and_then(|story| story.alarm_at(id)).unwrap_or(theme::of_class(event.class));
         line.push_span(span(&label.verb, verb_style.patch(emphasis)));
         let object_style =
             if event.class == Class::Search && label.error.is_some() { theme::FAINT } else { theme::PLAIN };

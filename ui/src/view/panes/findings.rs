@@ -50,7 +50,7 @@ impl<'a> View<'a> {
         let items = self.findings_items();
         self.findings_menu.selected = index.min(items.len().saturating_sub(1));
         match items.get(self.findings_menu.selected) {
-            Some(&Item::Finding(finding)) => {
+            Some(&Item::Finding(finding)) if self.finding != Some(finding) => {
                 self.show_finding(finding);
                 self.select_item(Item::Finding(finding));
             }
@@ -95,7 +95,7 @@ impl<'a> View<'a> {
         let clues = self.story().map_or(&[][..], |story| &story.clues);
         let label_width = clues.iter().map(|clue| clue.step.label.len()).max().unwrap_or(0);
         let clue = &clues[step];
-        let style = if clue.is_alarm { theme::ALARM } else { theme::STRONG };
+        let style = clue.style;
         let lead = span(format!("{} {:label_width$} ", step + 1, clue.step.label), style);
         hanging(vec![lead], &without_directories(&clue.step.text), theme::PLAIN, width)
     }

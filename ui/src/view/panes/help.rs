@@ -12,7 +12,7 @@ use crate::view::keys::HELP;
 use crate::view::menu::Scroll;
 use crate::view::{View, theme};
 
-const COLUMN_WIDTH: u16 = 37;
+const COLUMN_WIDTH: u16 = 38;
 
 fn topic(name: &str, entries: impl Iterator<Item = (String, Style, &'static str)>) -> Vec<Text> {
     let entries = entries.map(|(keys, style, meaning)| {
@@ -44,8 +44,8 @@ impl View<'_> {
             topic(name, keys.iter().map(|&(keys, meaning)| (keys.to_owned(), theme::ACCENT.bold(), meaning)))
         });
         let mut columns = vec![
-            [moving, time, following].join(&Line::default()),
-            [finding, legend()].join(&Line::default()),
+            [moving, time, finding].join(&Line::default()),
+            [following, legend()].join(&Line::default()),
         ];
         if screen.width < 2 * COLUMN_WIDTH + 4 {
             columns = vec![columns.join(&Line::default())];

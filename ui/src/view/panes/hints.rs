@@ -74,13 +74,9 @@ impl View<'_> {
             Pane::Events => {
                 &[("↑↓", "event"), ("/", "search"), ("f", "filter"), ("o u", "load, unload"), ("Tab", "pane")]
             }
-            Pane::Libraries => &[
-                ("↑↓", "library"),
-                ("Enter", "its load"),
-                ("u", "its unload"),
-                ("←→", "time"),
-                ("Tab", "pane"),
-            ],
+            Pane::Libraries => {
+                &[("↑↓", "library"), ("o u", "its load, unload"), ("←→", "time"), ("Tab", "pane")]
+            }
             Pane::Detail => {
                 &[("↑↓", "frame"), ("e", "edit"), ("z", "full size"), ("v", "all frames"), ("Tab", "pane")]
             }
@@ -88,13 +84,15 @@ impl View<'_> {
         if self.stories.len() > 1 {
             hints.insert(1.min(hints.len()), ("] [", "finding"));
         }
-        for extra in
-            [("/", "search"), ("f", "filter"), ("+-", "zoom"), ("0", "whole job"), ("o u", "load, unload")]
-        {
-            if !hints.contains(&extra) {
-                hints.push(extra);
-            }
-        }
+        hints.extend([
+            ("/", "search"),
+            ("f", "filter"),
+            ("+-", "zoom"),
+            ("0", "whole job"),
+            ("o u", "load, unload"),
+        ]);
+        let mut keys = rustc_hash::FxHashSet::default();
+        hints.retain(|hint| keys.insert(hint.0));
         hints
     }
 }

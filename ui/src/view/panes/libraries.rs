@@ -1,5 +1,6 @@
 //! What was loaded at the cursor's moment.
 
+use ldtrace_model::timeline::Life;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -7,7 +8,7 @@ use ratatui::text::Line;
 use super::Pane;
 use crate::view::cells::{Text, moment, span};
 use crate::view::menu::{Mark, Scroll};
-use crate::view::tree::{Branch, Origin};
+use crate::view::tree::Branch;
 use crate::view::{View, theme};
 
 impl View<'_> {
@@ -31,21 +32,28 @@ impl View<'_> {
         if items.is_empty() {
             items.push(vec![span("Nothing is loaded yet.", theme::FAINT).into()]);
         }
-        let loaded = tree.iter().filter(|branch| branch.origin != Origin::Unloaded).count();
-        let now = moment(self.now(), self.now());
-        let status = format!("{loaded} in {} at {now}", self.trace.process_name(self.process()));
+        let loaded = tree.iter().filter(|branch| !self.is_unloaded(&branch.life)).count();
+        let mut status = format!("{loaded} in {}", self.trace.process_name(self.process()));
+        status.extend(self.trace.is_timed.then(|| format!(" at {}", moment(self.now(), self.now()))));
         (self.libraries_menu.draw(buffer, area, &items, mark), status)
     }
 
     fn branch_line(&self, Branch { life, stem, origin }: &Branch) -> Text {
         let library = self.trace.library(life.library);
         let is_destroyed = life.destroyed_ns.is_some_and(|time_ns| time_ns <= self.now());
-        let (style, remark) = match origin {
-            Origin::Unloaded => (theme::FAINT, span(" × unloaded", theme::CAUTION)),
-            _ if is_destroyed => (theme::PLAIN, span(" † destroyed", theme::CAUTION)),
-            Origin::Opened => (theme::LIBRARY, span(" dlopen", theme::FAINT)),
-            Origin::Start | Origin::Needed => (theme::PLAIN, span("", theme::PLAIN)),
+        let (style, remark) = if self.is_unloaded(life) {
+            (theme::CAUTION.crossed_out(), span(" × unloaded", theme::CAUTION))
+        } else if is_destroyed {
+            (theme::PLAIN, span(" † destroyed", theme::CAUTION))
+        } else if origin.is_opened {
+            (theme::LIBRARY, span(" dlopen", theme::FAINT))
+        } else {
+            (theme::PLAIN, span("", theme::PLAIN))
         };
         Line::from(vec![span(stem, theme::FAINT), span(library.short_name(), style), remark])
+    }
+
+    fn is_unloaded(&self, life: &Life) -> bool {
+        life.unload.is_some_and(|unload| unload <= self.cursor)
     }
 }

@@ -138,28 +138,27 @@ impl View<'_> {
         let Some(bottom) = area.inner(Margin::new(2, 0)).rows().next_back() else { return };
         if pane == Pane::Timeline {
             self.draw_overview(buffer, bottom, scroll);
-            self.draw_time(buffer, Rect { y: area.y, ..bottom }, tabs.len() == 1);
+            self.draw_time(buffer, Rect { y: area.y, ..bottom });
         } else if !status.is_empty() {
             let status = cells::fitted(format!(" {status} "), bottom.width.into(), theme::FAINT);
             cells::write_ends(buffer, bottom, &Line::default(), &status.into());
         }
     }
 
-    fn draw_time(&self, buffer: &mut Buffer, border: Rect, has_room: bool) {
-        let timeline = self.trace.timeline;
-        let cursor = span(format!(" ▼ {} ", moment(self.now(), self.now())), theme::ACCENT);
-        let width = format!(
-            "· {} of {} ",
-            duration(self.window.width_ns.min(timeline.end_ns)),
-            duration(timeline.end_ns)
-        );
-        if has_room || border.width >= 100 {
-            cells::write_ends(
-                buffer,
-                border,
-                &Line::default(),
-                &Line::from(vec![cursor, span(width, theme::FAINT)]),
-            );
+    fn draw_time(&self, buffer: &mut Buffer, border: Rect) {
+        let end_ns = self.trace.timeline.end_ns;
+        let spans = if self.trace.is_timed {
+            let width = format!("· {} of {} ", duration(self.window.width_ns.min(end_ns)), duration(end_ns));
+            vec![
+                span(format!(" ▼ {} ", moment(self.now(), self.now())), theme::ACCENT),
+                span(width, theme::FAINT),
+            ]
+        } else {
+            vec![span(" a core has no times ", theme::FAINT)]
+        };
+        let (line, tabs_end) = (Line::from(spans), self.areas.tabs.last().map_or(0, |(tab, _)| tab.right()));
+        if line.width() <= border.right().saturating_sub(tabs_end).into() {
+            cells::write_ends(buffer, border, &Line::default(), &line);
         }
     }
 

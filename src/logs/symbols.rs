@@ -50,9 +50,7 @@ impl<'a> LocalFiles<'a> {
         let mut by_path: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, frame) in crash.frames.iter().enumerate() {
             // gdb has read the right file already, and gives no offsets.
-            let is_placed = frame.offset.is_some()
-                || frame.anchor.is_some()
-                || frame.function.is_none() && frame.address < Some(1 << 32);
+            let is_placed = frame.offset.is_some() || frame.anchor.is_some();
             if let Some(path) = frame.path.clone().filter(|_| is_placed) {
                 by_path.entry(path).or_default().push(index);
             }
@@ -141,8 +139,7 @@ impl LocalFile {
                 offsets
                     .find(|offset| frame.address.is_none_or(|address| (address ^ offset) & PAGE_MASK == 0))?
             }
-            // glibc gives no offset in a program that is not relocated.
-            None => frame.offset.or(frame.address)?,
+            None => frame.offset?,
         };
         let is_code = self.elf.segment_at(offset).is_some_and(|segment| segment.is_executable);
         (is_code && (is_exact(frames, index) || self.machine.follows_call(&self.elf, offset)))

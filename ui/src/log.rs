@@ -77,6 +77,9 @@ fn verdict(report: &Report, hidden: usize) -> String {
             }
         };
     }
+    if hidden == report.findings.len() {
+        return format!("no failure in this log; -v shows {}", counted(hidden as u64, "note", "notes"));
+    }
     let tally = |(severity, one, many)| {
         let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
         (count > 0).then(|| counted(count as u64, one, many))

@@ -249,10 +249,10 @@ pub fn add_caveats(group: &Group, draft: &mut Draft) {
     if let Some((crash, address)) = group.members.iter().find_map(|crash| Some((crash, crash.false_address?)))
     {
         let (uid, pid) = (address >> 32, address as u32);
-        let sender = if Some(pid) == crash.origin.pid {
-            "The process sent itself the signal, as a handler does to pass a fault on"
-        } else {
-            "Another process sent the signal"
+        let sender = match crash.origin.pid.map(|own| own == pid) {
+            Some(true) => "The process sent itself the signal, as a handler does to pass a fault on",
+            Some(false) => "Another process sent the signal",
+            None => "That process sent the signal",
         };
         draft.note(format!(
             "The \"failing address\" {address:#x} is no address: it is uid {uid} and pid {pid}. {sender}."

@@ -106,7 +106,9 @@ impl Assembler {
     }
 }
 
-/// A lone frame with no header is a quotation from a backtrace, or no frame at all.
+/// A lone frame with no header is a quotation from a backtrace, or no frame at all. Programs mention
+/// harmless signals all the time.
 pub fn is_worth_keeping(crash: &Crash) -> bool {
-    crash.signal.is_some() || crash.frames.len() > 1 && crash.frames.iter().any(|frame| !frame.is_nowhere())
+    crash.signal.is_some_and(|signal| signal.is_fault() || crash.has_stack())
+        || crash.frames.len() > 1 && crash.frames.iter().any(|frame| !frame.is_nowhere())
 }

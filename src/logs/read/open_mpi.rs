@@ -12,11 +12,14 @@ use crate::logs::facts::{Crash, Origin, Printer, push_frame};
 use crate::logs::frame::Frame;
 use crate::logs::lines::Line;
 
+const HIDDEN_HOST: &str = "hidden";
+
 pub fn read(lines: &mut Vec<Line>) -> Vec<Crash> {
     let mut streams: BTreeMap<Option<u32>, Stream> = BTreeMap::new();
     lines.retain_mut(|line| {
-        restore_tag(line);
-        if let Some(rest) = streams.entry(line.rank).or_default().take(line) {
+        let stream = streams.entry(line.rank).or_default();
+        restore_tag(line, stream);
+        if let Some(rest) = stream.take(line) {
             line.text = rest.trim().to_owned().into();
         }
         !line.text.is_empty()
@@ -25,17 +28,17 @@ pub fn read(lines: &mut Vec<Line>) -> Vec<Crash> {
 }
 
 /// People blank out or delete `[host:pid]` before they post a log. Pid 0 stands for the one they hid.
-fn restore_tag(line: &mut Line) {
+fn restore_tag(line: &mut Line, stream: &Stream) {
     let hidden = pattern!(concat!(
         r"^(?:\[[^\[\]]*(?:[^\[\]0-9]|[^\[\]0-9: ][0-9]+)\] )?(?<rest>[* ]*(?:Process received signal|End of error message)",
         r"|Signal(?: code)?: .*\(-?[0-9]+\)$|Failing at address: |\[[ 1-9][0-9]\] \S*\[0x)"
     ));
     let rest = hidden.captures(&line.text).and_then(|found| found.name("rest"));
     // A number without its tag may as well be the rest of a spliced line.
-    if let Some(start) =
-        rest.map(|rest| rest.start()).filter(|&start| start > 0 || !line.text.starts_with('['))
-    {
-        line.text = format!("[hidden:0] {}", &line.text[start..]).into();
+    if let Some(start) = rest.map(|rest| rest.start()).filter(|&start| {
+        start > 0 || !line.text.starts_with('[') || stream.open.contains_key(&(HIDDEN_HOST.into(), 0))
+    }) {
+        line.text = format!("[{HIDDEN_HOST}:0] {}", &line.text[start..]).into();
     }
 }
 

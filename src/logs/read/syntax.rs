@@ -5,7 +5,7 @@ use ldtrace_probes::runtimes;
 use regex::Captures;
 
 use crate::logs::facts::Origin;
-use crate::logs::frame::Frame;
+use crate::logs::frame::{Frame, PROCESS_REACH};
 use crate::logs::lines::Line;
 use crate::symbols::demangle;
 
@@ -83,11 +83,15 @@ pub fn glibc_frame(text: &str) -> Option<(&str, Frame)> {
 /// From the groups `path`, `symbol`, `offset` and `address`. Without a symbol, the offset is the file's.
 pub fn frame_of(found: &Captures) -> Frame {
     let (symbol, offset) = (group(found, "symbol"), group(found, "offset").and_then(hex));
+    let (path, address) = (group(found, "path"), group(found, "address").and_then(hex));
+    // glibc gives no offset in a program that is not relocated.
+    let unmoved =
+        address.filter(|&address| address < PROCESS_REACH && path.is_some_and(|path| !path.contains(".so")));
     Frame {
         function: symbol.and_then(function),
-        path: group(found, "path").map(Into::into),
-        address: group(found, "address").and_then(hex),
-        offset: offset.filter(|_| symbol.is_none()),
+        path: path.map(Into::into),
+        address,
+        offset: offset.or(unmoved).filter(|_| symbol.is_none()),
         anchor: symbol.map(Into::into).zip(offset),
         ..Frame::default()
     }

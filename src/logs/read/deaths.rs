@@ -6,10 +6,14 @@ use super::syntax::{group, number, signal};
 use crate::logs::facts::{Death, Origin};
 use crate::logs::lines::Line;
 
-/// Of one line's list of tasks.
-const MAX_RANKS: usize = 4096;
+/// A short line can list any number of tasks.
+const MAX_DEATHS: usize = 100_000;
 
-pub fn read(line: &Line) -> Vec<Death> {
+pub fn read(lines: &[Line]) -> Vec<Death> {
+    lines.iter().flat_map(notice).take(MAX_DEATHS).collect()
+}
+
+fn notice(line: &Line) -> Vec<Death> {
     let notices = [
         pattern!(
             r"process rank (?<ranks>[0-9]+) with PID (?<pid>[0-9]+) on node (?<host>\S+) exited on(?: signal (?<signal>[0-9]+))"
@@ -49,5 +53,5 @@ fn ranks(list: &str) -> impl Iterator<Item = u32> {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
-    list.split(',').filter_map(range).flatten().take(MAX_RANKS)
+    list.split(',').filter_map(range).flatten().take(MAX_DEATHS)
 }

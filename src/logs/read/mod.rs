@@ -30,6 +30,6 @@ pub fn read(mut lines: Vec<Line>) -> Log {
         histories,
         load_errors: load_errors::read(&lines),
         messages: messages::read(&lines),
-        deaths: lines.iter().flat_map(deaths::read).collect(),
+        deaths: deaths::read(&lines),
     }
 }

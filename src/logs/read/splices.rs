@@ -5,6 +5,7 @@
 //! randomized, the rest go by what other processes have at that depth.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,6 +15,7 @@ use crate::logs::frame::{Fit, Frame, PROCESS_REACH};
 const MAX_CANDIDATES: usize = 512;
 const CANDIDATE_BUDGET: usize = 16 << 20;
 const MAX_KNOWN_FRAMES: usize = 64;
+const RECENT_FRAMES: usize = 512;
 const MAX_RETREATS: usize = 2000;
 /// Frames that are further apart may be different processes'.
 const CLUSTER_GAP: u64 = 256 << 20;
@@ -144,24 +146,23 @@ impl<'a> Matching<'a> {
 
     /// Frames with neighbouring addresses, in the log's order. A program that is not relocated is in none.
     fn clusters(&self) -> Vec<Vec<usize>> {
-        let addresses =
-            self.frames.iter().enumerate().filter_map(|(index, frame)| Some((frame.address?, index)));
-        let mut addresses: Vec<_> = addresses.filter(|&(address, _)| address > PROCESS_REACH).collect();
-        addresses.sort_unstable();
-        let mut runs: Vec<_> = addresses.chunk_by(|one, next| next.0 - one.0 < CLUSTER_GAP).collect();
-        let mut clusters: Vec<Vec<_>> = Vec::new();
-        while let Some(run) = runs.pop() {
-            // By chance two processes may be neighbours, and then a library is there twice.
-            let frames = || run.iter().take(MAX_KNOWN_FRAMES).map(|&(_, index)| &self.frames[index]);
-            let is_mixed = run.len() <= 4 * MAX_KNOWN_FRAMES
-                && run.iter().any(|&(_, index)| self.frames[index].fit(frames()) == Fit::Conflict);
-            match (1..run.len()).max_by_key(|&at| run[at].0 - run[at - 1].0).filter(|_| is_mixed) {
-                Some(widest_gap) => runs.extend([&run[..widest_gap], &run[widest_gap..]]),
-                None => clusters.push(run.iter().map(|&(_, index)| index).collect()),
-            }
+        let mut clusters: Vec<Vec<usize>> = Vec::new();
+        // Among thousands of processes some are neighbours by chance, but seldom those that print together.
+        let mut recent: VecDeque<(u64, usize)> = VecDeque::new();
+        for (index, frame) in self.frames.iter().enumerate() {
+            let Some(address) = frame.address.filter(|&address| address > PROCESS_REACH) else { continue };
+            let nearest = recent.iter().map(|&(other, cluster)| (address.abs_diff(other), cluster)).min();
+            let suits = |&(distance, cluster): &(u64, usize)| {
+                let members =
+                    clusters[cluster].iter().take(MAX_KNOWN_FRAMES).map(|&other| &self.frames[other]);
+                distance < CLUSTER_GAP && frame.fit(members) != Fit::Conflict
+            };
+            let cluster = nearest.filter(suits).map_or(clusters.len(), |(_, cluster)| cluster);
+            clusters.resize_with(clusters.len().max(cluster + 1), Vec::new);
+            clusters[cluster].push(index);
+            recent.truncate(RECENT_FRAMES);
+            recent.push_front((address, cluster));
         }
-        clusters.iter_mut().for_each(|cluster| cluster.sort_unstable());
-        clusters.sort_unstable();
         clusters
     }
 

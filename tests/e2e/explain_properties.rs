@@ -175,7 +175,7 @@ proptest! {
         prop_assert!(report.findings.iter().all(|finding| finding.summary.chars().count() <= MAX_SUMMARY_CHARS));
         let mut text = Vec::new();
         ldtrace_ui::log::write(&mut text, &report, true).unwrap();
-        let text = anstream::adapter::strip_str(str::from_utf8(&text).unwrap()).to_string();
+        let text = regex::Regex::new(r"\x1b\[[0-9;]*m").unwrap().replace_all(str::from_utf8(&text).unwrap(), "");
         prop_assert!(!text.contains(|character: char| character.is_control() && character != '\n'));
     }
 }

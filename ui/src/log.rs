@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use ldtrace_model::report::{Confidence, Finding, RankList, Report, Severity};
 
+use crate::report::{tallies, write_findings};
 use crate::text::{Plain, counted};
 
 const FINDINGS_IN_FULL: usize = 5;
@@ -37,12 +38,12 @@ fn as_in_a_trace(frame: &Report, finding: &Finding, verbose: bool) -> io::Result
     let mut finding = finding.clone();
     // Printers that know a frame's source leave its library out.
     for frame in finding.evidence.iter_mut().flat_map(|step| &mut step.stack) {
-        if frame.library.is_none() && frame.function.is_some() {
+        if frame.library.is_none() && frame.function.is_some() && !frame.python {
             frame.library = Some("(not logged)".into());
         }
     }
     let mut text = Vec::new();
-    crate::report::write(&mut text, &Report { findings: vec![finding], ..frame.clone() }, verbose, "")?;
+    write_findings(&mut text, &Report { findings: vec![finding], ..frame.clone() }, verbose, "the log")?;
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
@@ -77,18 +78,10 @@ fn verdict(report: &Report, hidden: usize) -> String {
             }
         };
     }
-    if hidden == report.findings.len() {
-        return format!("no failure in this log; -v shows {}", counted(hidden as u64, "note", "notes"));
-    }
-    let tally = |(severity, one, many)| {
-        let count = report.findings.iter().filter(|finding| finding.severity == severity).count();
-        (count > 0).then(|| counted(count as u64, one, many))
+    let notes = if hidden > 0 {
+        format!("; -v shows {}", counted(hidden as u64, "note", "notes"))
+    } else {
+        String::new()
     };
-    let kinds = [
-        (Severity::Error, "error", "errors"),
-        (Severity::Warning, "warning", "warnings"),
-        (Severity::Note, "note", "notes"),
-    ];
-    let tallies: Vec<_> = kinds.into_iter().filter_map(tally).collect();
-    format!("{} in this log{}", tallies.join(", "), if hidden > 0 { " (-v shows notes)" } else { "" })
+    format!("{} in this log{notes}", tallies(report))
 }

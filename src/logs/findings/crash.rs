@@ -10,7 +10,7 @@ use ldtrace_model::tables::Location;
 
 use super::groups::Group;
 use super::stack::{self, title};
-use super::{Draft, listed, unloaded};
+use super::{Draft, context, listed, unloaded};
 use crate::logs::facts::{Crash, LoadProblem, Log, Printer};
 use crate::logs::frame::Frame;
 use crate::replay::{Moment, Received};
@@ -44,7 +44,7 @@ pub fn find<'a>(group: &Group<'a>, log: &Log) -> Draft<'a> {
         }
     }
     show_fault(crash, &mut draft);
-    stack::blame_plugins(&crash.frames, &mut draft);
+    context::blame_plugins(&crash.frames, &mut draft);
     if crash.frames.iter().take_while(|frame| frame.is_system()).any(is_in_allocator)
         || crash.message.as_deref().is_some_and(|text| pattern!(r"\(\): |corrupt").is_match(text))
     {
@@ -155,7 +155,7 @@ fn summary(crash: &Crash) -> String {
     let frames = &crash.frames;
     let culprit = stack::culprit(frames);
     let mut summary = headline(crash, culprit);
-    let places = stack::whereabouts(crash);
+    let places = context::whereabouts(crash);
     let is_named =
         |summary: &str, name: &str| summary.contains(name) || summary.contains(&name.replace(' ', "_"));
     if let Some(caller) =
@@ -164,7 +164,7 @@ fn summary(crash: &Crash) -> String {
     {
         summary += &format!(", called by {}", title(caller));
     }
-    if let Some(transport) = stack::transport(frames).filter(|transport| !is_named(&summary, transport)) {
+    if let Some(transport) = context::transport(frames).filter(|transport| !is_named(&summary, transport)) {
         summary += &format!(", through {transport}");
     }
     for place in places {

@@ -4,7 +4,7 @@
 use ldtrace_model::report::{Confidence, Kind, Severity};
 use ldtrace_ui::shell_word;
 
-use super::{Draft, stack};
+use super::{Draft, context, stack};
 use crate::logs::facts::{Consequence, LoadError, LoadProblem};
 use crate::logs::frame::file_name;
 use crate::symbols::demangle;
@@ -30,7 +30,7 @@ pub fn find(errors: &[LoadError], has_other_failure: bool) -> impl Iterator<Item
             }
         };
         let mut summary = summary(error);
-        summary.extend(stack::python_place(&error.python).map(|place| format!(", at {place}")));
+        summary.extend(context::python_place(&error.python).map(|place| format!(", at {place}")));
         let mut draft = Draft::error(Kind::LoadFailure, confidence, summary, vec![&error.origin]);
         draft.finding.severity = severity;
         draft.clue("failed", &error.text, error.origin.line).stack = stack::shown_python(&error.python);

@@ -1,5 +1,6 @@
 //! Says what the facts of a log support, and no more. One file for each kind of evidence.
 
+mod context;
 mod crash;
 mod groups;
 mod load_failure;

@@ -3,10 +3,10 @@
 use ldtrace_model::report::{Confidence, Kind, Severity};
 use ldtrace_model::signal::Signal;
 
-use super::Draft;
 use super::crash::show_fault;
 use super::groups::Group;
 use super::stack::{self, title};
+use super::{Draft, context};
 use crate::logs::frame::Frame;
 
 /// Besides `dlopen` and its kin, these take the loader's lock.
@@ -22,8 +22,10 @@ pub fn find<'a>(group: &Group<'a>) -> Option<Draft<'a>> {
         return Some(deadlock);
     }
     let site = stack::culprit(&crash.frames).map(|culprit| format!(" in {}", title(&crash.frames[culprit])));
-    let places: String =
-        site.into_iter().chain(stack::whereabouts(crash).iter().map(|place| format!(", {place}"))).collect();
+    let places: String = site
+        .into_iter()
+        .chain(context::whereabouts(crash).iter().map(|place| format!(", {place}")))
+        .collect();
     let (kind, summary) = match crash.signal {
         Some(signal) => (Kind::Crash, format!("A process did not crash by itself: it got {signal}{places}")),
         None => {
@@ -73,13 +75,13 @@ fn loader_deadlock<'a>(group: &Group<'a>) -> Option<Draft<'a>> {
     let crash = &group.crash;
     let threads =
         || std::iter::once(&crash.frames).chain(&crash.other_threads).filter(|frames| is_waiting(frames));
-    let outer_call = |frames: &[Frame]| Some(stack::loader_call(&frames[stack::culprit(frames)?..])?.0);
+    let outer_call = |frames: &[Frame]| Some(context::loader_call(&frames[stack::culprit(frames)?..])?.0);
     let wants_lock = |frames: &[Frame]| {
         let inner = &frames[..stack::culprit(frames)?];
         let other = || {
             OTHER_LOCK_TAKERS.into_iter().find(|name| inner.iter().any(|frame| frame.plain_name() == *name))
         };
-        stack::loader_call(inner).map(|call| call.0).or_else(other)
+        context::loader_call(inner).map(|call| call.0).or_else(other)
     };
     let (holder, held) = threads().find_map(|frames| Some((frames, outer_call(frames)?)))?;
     let (waiter, wanted) = threads()

@@ -6,7 +6,7 @@ use ldtrace_probes::runtimes;
 use super::crash::{jumped_astray, show_fault};
 use super::groups::Group;
 use super::stack::{self, title};
-use super::{Draft, listed};
+use super::{Draft, context, listed};
 use crate::logs::facts::{Crash, History, Log, Object};
 use crate::logs::frame::{Frame, file_name};
 
@@ -91,7 +91,7 @@ fn scenes<'a>(group: &'a Group, log: &'a Log) -> impl Iterator<Item = Scene<'a>>
 fn handle_user(crash: &Crash) -> Option<(String, &Frame)> {
     let culprit = stack::culprit(&crash.frames)?;
     let (call, symbol) =
-        stack::loader_call(&crash.frames[..culprit]).filter(|(call, _)| !call.ends_with("open"))?;
+        context::loader_call(&crash.frames[..culprit]).filter(|(call, _)| !call.ends_with("open"))?;
     Some((symbol.map_or(call.into(), |symbol| format!("{call}(\"{symbol}\")")), &crash.frames[culprit]))
 }
 
@@ -118,7 +118,7 @@ impl<'a> Scene<'a> {
 
     fn draft<'d>(&self, kind: Kind, confidence: Confidence, summary: String, object: &Object) -> Draft<'d> {
         let places =
-            stack::whereabouts(self.crash).into_iter().filter(|place| !place.starts_with("inside dl"));
+            context::whereabouts(self.crash).into_iter().filter(|place| !place.starts_with("inside dl"));
         let summary = places.fold(summary, |summary, place| format!("{summary}, {place}"));
         let mut draft = Draft::error(kind, confidence, summary, Vec::new());
         let path = &object.path;

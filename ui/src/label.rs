@@ -23,6 +23,7 @@ impl Label {
         let first_field = || {
             line.fields().first().map(|(key, value)| match value {
                 Value::String(text) => text.clone(),
+                Value::Array(values) => format!("{} {key}", values.len()),
                 _ => format!("{key} {value}"),
             })
         };
@@ -31,6 +32,7 @@ impl Label {
             ("call" | "exit_call" | "signal", Some(subject)) => (subject, None, path),
             ("environment", Some(function)) => (function, line.field("name").map(str::to_owned), None),
             (_, Some(subject)) => (name, Some(subject.to_owned()), path),
+            ("fork_call", None) => ("fork", None, None),
             (_, None) => (name, path.map(str::to_owned).or_else(first_field), None),
         };
         let object = object.unwrap_or_default();

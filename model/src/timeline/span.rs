@@ -15,7 +15,7 @@ pub struct Span {
     /// The library that the row is about.
     pub library: Option<LibraryId>,
     pub class: Class,
-    /// It returned an error.
+    /// It is an error, or returned one.
     pub failed: bool,
     /// Where its event and its outcome are in the store. No outcome is at zero.
     pub(super) event_at: usize,
@@ -56,7 +56,7 @@ pub enum Class {
 impl Class {
     pub fn of(kind: &EventKind) -> Self {
         match kind {
-            EventKind::Exec(_) => Self::Exec,
+            EventKind::Exec(_) | EventKind::ExecFailed { .. } => Self::Exec,
             EventKind::Fork { .. } => Self::Fork,
             EventKind::Load { .. } => Self::Load,
             EventKind::Unload { .. } => Self::Unload,
@@ -94,7 +94,8 @@ pub(super) fn library_of(kind: &EventKind, tables: &Tables) -> Option<LibraryId>
             Call::ExitHandler { owner, function, .. } => owner.or(function.library),
             _ => None,
         },
-        EventKind::SetHandler { action: Action::Handler(handler), .. } => handler.library,
+        EventKind::SetHandler { action: Action::Handler(target), .. }
+        | EventKind::Register { target, .. } => target.library,
         EventKind::Signal(delivery) => {
             let reached = delivery.fault.as_ref().and_then(|fault| fault.access.as_ref()?.location.library);
             let frames = &tables.stack(kind.stack()?).frames;

@@ -29,7 +29,7 @@ impl Store {
             depth,
             library: library_of(&event.kind, tables),
             class,
-            failed: false,
+            failed: matches!(event.kind, EventKind::ExecFailed { .. } | EventKind::LoaderError { .. }),
             event_at,
             outcome_at: 0,
         });

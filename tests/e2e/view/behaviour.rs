@@ -177,3 +177,14 @@ fn clicks_choose_tabs_and_steps() {
         assert_shows(&user.points(CLICK, place_of(&screen, "4 Libraries")), &["└ plugin.so"]);
     });
 }
+
+#[test]
+fn a_note_that_is_taller_than_its_pane_can_be_read_to_its_end() {
+    let mut script = stale_handle("libstore.so");
+    script.findings[0].notes.push(format!("{} at last", "and on ".repeat(60)));
+    script.with_view(80, 24, |user| {
+        assert_lacks(&user.types("jjj"), "at last");
+        assert!((0..10).any(|_| user.types("j").contains("at last")));
+        assert_shows(&user.types("j"), &["2 of 2"]);
+    });
+}

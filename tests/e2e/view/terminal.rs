@@ -141,3 +141,21 @@ fn a_core_is_shown_without_times_and_with_each_threads_stack() {
     tmux.press(&["/", "thread_exit", "Enter", "5", "z"]);
     assert_lacks(&tmux.wait_for(&["stack ─", "find_entry host.c:13", "▶13"]), "has changed since");
 }
+
+#[test]
+fn the_diagnosis_is_shown_with_progress_before_the_events_are_read() {
+    let scratch = codec_lookup();
+    let tmux = Tmux::run(&scratch, &format!("script -qec \"{VIEW}\" output"));
+    tmux.wait_for(&READY);
+    tmux.press(&["q"]);
+    tmux.assert_restored_after(0);
+    let output = scratch.sh("cat output");
+    let places = ["use-after-dlclose", "reading", "Timeline"].map(|text| output.find(text).unwrap());
+    assert!(places.is_sorted(), "{output:?}");
+}
+
+#[test]
+fn a_terminal_that_does_not_know_its_size_is_taken_for_80x24() {
+    let scratch = codec_lookup();
+    Tmux::run(&scratch, &format!("stty rows 0 cols 0; {VIEW}")).wait_for(&READY);
+}

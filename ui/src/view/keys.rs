@@ -147,13 +147,15 @@ impl View<'_> {
                 self.select_lane(self.lanes.selected.saturating_add_signed(places), time_ns);
             }
             Pane::Findings => {
-                self.select_in_findings(self.findings_menu.selected.saturating_add_signed(places))
+                let item = self.findings_menu.moved(places);
+                self.select_in_findings(item);
             }
             Pane::Events => self.list.moved(self.cursor, places).into_iter().for_each(|row| self.go_to(row)),
             Pane::Libraries => {
-                self.select_library(self.libraries_menu.selected.saturating_add_signed(places))
+                let item = self.libraries_menu.moved(places);
+                self.select_library(item);
             }
-            Pane::Detail => self.select_detail(|menu, count| menu.select_by(places, count)),
+            Pane::Detail => self.select_detail(|menu| menu.moved(places)),
         }
     }
 

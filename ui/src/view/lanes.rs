@@ -115,6 +115,14 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Among the finding's lanes.
+    pub(super) fn library_lane_of(&self, row: RowId) -> Option<usize> {
+        self.lanes.story.clone().find(|&index| {
+            let lane = self.lanes.list[index].lane;
+            matches!(lane, Lane::Library { .. }) && self.rows_of(lane).binary_search(&row).is_ok()
+        })
+    }
+
     /// Selects the lane that shows the cursor best, unless the selected one has it.
     pub(super) fn follow_cursor(&mut self) {
         let (span, process) = (self.trace.timeline.span(self.cursor), self.process());

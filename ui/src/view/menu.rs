@@ -13,11 +13,26 @@ pub struct Menu {
     top: usize,
     /// The item on each line, as last drawn.
     shown: Vec<usize>,
+    /// How much of the selected item did not fit.
+    lines_below: usize,
+    /// An item, and how many of its lines have been scrolled past.
+    skipped: (usize, usize),
 }
 
 impl Menu {
-    pub fn select_by(&mut self, places: isize, count: usize) {
-        self.selected = self.selected.saturating_add_signed(places).min(count.saturating_sub(1));
+    /// The item that is this many places on, perhaps past the end. But one that is taller than the pane is
+    /// first scrolled through.
+    pub fn moved(&mut self, places: isize) -> usize {
+        if places == 1 && self.lines_below > 0 {
+            self.skipped = (self.selected, self.lines_skipped() + 1);
+            return self.selected;
+        }
+        self.skipped.1 = 0;
+        self.selected.saturating_add_signed(places)
+    }
+
+    fn lines_skipped(&self) -> usize {
+        if self.skipped.0 == self.selected { self.skipped.1 } else { 0 }
     }
 
     pub fn item_at(&self, line: usize) -> Option<usize> {
@@ -28,11 +43,11 @@ impl Menu {
     pub fn draw(&mut self, buffer: &mut Buffer, area: Rect, items: &[Vec<Text>], mark: Mark) -> Scroll {
         self.selected = self.selected.min(items.len().saturating_sub(1));
         let lines_of = |items: &[Vec<Text>]| items.iter().map(Vec::len).sum::<usize>();
-        let start = lines_of(&items[..self.selected]);
-        let end = start + items.get(self.selected).map_or(0, Vec::len);
-        let scroll =
-            Scroll { top: self.top, height: area.height.into(), length: lines_of(items) }.showing(start..end);
-        self.top = scroll.top;
+        let (first, own) = (lines_of(&items[..self.selected]), items.get(self.selected).map_or(0, Vec::len));
+        let height = usize::from(area.height);
+        let start = first + self.lines_skipped().min(own.saturating_sub(height));
+        let scroll = Scroll { top: self.top, height, length: lines_of(items) }.showing(start..first + own);
+        (self.top, self.lines_below) = (scroll.top, (first + own).saturating_sub(scroll.top + height));
         self.shown.clear();
         let lines =
             items.iter().enumerate().flat_map(|(item, lines)| lines.iter().map(move |line| (item, line)));

@@ -67,9 +67,7 @@ impl View<'_> {
             Pane::Libraries => {
                 self.libraries_menu.item_at(line).into_iter().for_each(|item| self.select_library(item))
             }
-            Pane::Detail => {
-                self.select_detail(|menu, _| menu.selected = menu.item_at(line).unwrap_or(menu.selected))
-            }
+            Pane::Detail => self.select_detail(|menu| menu.item_at(line).unwrap_or(menu.selected)),
         }
     }
 }

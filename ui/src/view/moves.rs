@@ -28,11 +28,7 @@ impl View<'_> {
         self.step = Some(step);
         self.window = self.window.showing(time_ns);
         self.select_step_in_findings();
-        let is_its_library = |&index: &usize| {
-            let lane = self.lanes.list[index].lane;
-            matches!(lane, Lane::Library { .. }) && self.rows_of(lane).binary_search(&row).is_ok()
-        };
-        self.lanes.selected = self.lanes.story.clone().find(is_its_library).unwrap_or(self.lanes.selected);
+        self.lanes.selected = self.library_lane_of(row).unwrap_or(self.lanes.selected);
     }
 
     pub(super) fn show_finding(&mut self, finding: usize) {
@@ -85,15 +81,18 @@ impl View<'_> {
             open.extend([Lane::Group { first }, Lane::Others { first }]);
         }
         self.lanes.open = open.into_iter().collect();
+        self.fill_chart();
+        self.lanes.selected = self.lanes.position(self.lane_of(process)).unwrap_or(0);
+    }
+
+    /// Libraries can take the rest of the pane, if they crowd out no other process and no finding.
+    pub(super) fn fill_chart(&mut self) {
         self.arrange_lanes();
-        // Its libraries can take the rest of the pane, if they push no other process out of it.
-        if let Some(last) =
-            self.lanes.list.last().filter(|last| matches!(last.lane, Lane::MoreLibraries { .. }))
-        {
+        let last = self.lanes.list.last().filter(|_| self.finding.is_none() || self.lanes.is_roomy);
+        if let Some(last) = last.filter(|last| matches!(last.lane, Lane::MoreLibraries { .. })) {
             self.lanes.open.insert(last.lane);
             self.arrange_lanes();
         }
-        self.lanes.selected = self.lanes.position(self.lane_of(process)).unwrap_or(0);
     }
 
     /// The cursor comes along to the nearest of the lane's rows that is on the screen.

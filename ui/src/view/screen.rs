@@ -11,8 +11,9 @@ use ldtrace_model::trace::Head;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers, MouseEventKind};
 use ratatui::crossterm::{cursor, execute, terminal};
+use ratatui::layout::Rect;
 use ratatui::style::Color;
-use ratatui::{Frame, Terminal};
+use ratatui::{Frame, Terminal, TerminalOptions, Viewport};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -42,11 +43,12 @@ impl Screen {
 
     pub fn open() -> io::Result<Self> {
         give_back_on_signals_and_panics()?;
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
+        // A serial console, or a container's terminal, may not know its size.
+        let has_size = terminal::size().is_ok_and(|(columns, rows)| columns > 0 && rows > 0);
+        let viewport = if has_size { Viewport::Fullscreen } else { Viewport::Fixed(Rect::new(0, 0, 80, 24)) };
         let screen = Self {
-            terminal: Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
-                FRAME_BYTES,
-                io::stdout(),
-            )))?,
+            terminal: Terminal::with_options(backend, TerminalOptions { viewport })?,
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             typed_ahead: VecDeque::new(),
             next_progress: Instant::now(),
@@ -135,7 +137,8 @@ impl Screen {
 
     /// Unlike `Terminal::clear`, this does not wait for the terminal to say where its cursor is.
     fn forget_contents(&mut self) -> io::Result<()> {
-        self.terminal.resize(self.terminal.size()?.into())
+        let area = self.terminal.get_frame().area();
+        self.terminal.resize(area)
     }
 }
 

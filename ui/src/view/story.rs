@@ -32,15 +32,16 @@ pub struct Clue<'a> {
 
 impl<'a> Story<'a> {
     pub fn new(finding: &'a Finding, timeline: &Timeline) -> Self {
-        let clue = |(index, step): (usize, &'a Step)| {
+        let last_label = finding.evidence.last().map(|step| &step.label);
+        let clue = |step: &'a Step| {
             let row = timeline.row_near(step).unwrap_or(0);
             let is_the_row = timeline.row_of(step).is_some();
             let is_fault = is_the_row && timeline.span(row).class == Class::Fault;
-            let is_alarm = is_fault || step.label == "used" || index + 1 == finding.evidence.len();
+            let is_alarm = is_fault || step.label == "used" || Some(&step.label) == last_label;
             let style = if is_alarm { theme::of_severity(finding.severity).1 } else { theme::STRONG };
             Clue { step, row, is_the_row, is_alarm, style }
         };
-        let clues: Vec<_> = finding.evidence.iter().enumerate().map(clue).collect();
+        let clues: Vec<_> = finding.evidence.iter().map(clue).collect();
         let mut rows: Vec<_> = clues.iter().map(|clue| clue.row).collect();
         rows.sort_unstable();
         let by_pid =
@@ -71,8 +72,11 @@ impl<'a> Story<'a> {
     /// The tracks of the libraries that it is about: those that its summary names, or its steps touch.
     pub fn libraries(&self, trace: Trace) -> Vec<usize> {
         let words: Vec<_> = self.finding.summary.split([' ', '(', ')', ',', ';', ':', '"', '\'']).collect();
-        let acts: Vec<_> =
-            self.rows.iter().filter(|&&row| trace.timeline.span(row).class != Class::Fault).collect();
+        let acts: Vec<_> = self
+            .rows
+            .iter()
+            .filter(|&&row| !matches!(trace.timeline.span(row).class, Class::Fault | Class::Other))
+            .collect();
         let program = trace.timeline.processes[self.process].program.file_name();
         let tracks = trace.libraries(self.process).iter().enumerate().filter_map(|(index, track)| {
             let name = track.name.file_name();
@@ -94,9 +98,14 @@ impl<'a> Story<'a> {
             timeline.enclosing(clue.row).last().map_or(clue.step.time_ns, |call| timeline.span(call).time_ns)
         };
         let start = self.clues.iter().map(start_of).min();
-        let end = self.clues.iter().map(|clue| clue.step.time_ns).max().unwrap_or(process.end_ns);
+        let end_of = |clue: &Clue| {
+            Some(timeline.span(clue.row))
+                .filter(|span| clue.is_the_row && span.has_returned())
+                .map_or(clue.step.time_ns, |span| span.end_ns)
+        };
+        let end = self.clues.iter().map(end_of).max().unwrap_or(process.end_ns);
         let start = start.filter(|&start| start < end).unwrap_or(process.start_ns);
-        let ends_soon = process.end_ns.saturating_sub(end) < end.saturating_sub(start) / 4;
+        let ends_soon = process.end_ns.saturating_sub(end) < end.saturating_sub(start) / 2;
         window.around(start, if ends_soon { process.end_ns.max(end) } else { end })
     }
 }

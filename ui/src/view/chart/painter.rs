@@ -27,15 +27,22 @@ impl Painter<'_, '_> {
     pub fn draw(&self, track: &mut Track, placed: &Placed) {
         let trace = self.view.trace;
         match placed.lane {
-            Lane::Group { first: process } | Lane::Member { process } => {
-                self.process(track, process, placed.fold == Some(true))
+            Lane::Group { first } => {
+                self.processes(track, &self.view.groups.of(first).members, placed.fold == Some(true))
             }
+            Lane::Member { process } => self.processes(track, &[process], placed.fold == Some(true)),
             Lane::Calls { thread, level } => {
                 if level == 0 {
                     let thread = &trace.timeline.threads[thread];
                     track.fill(self.between(thread.start_ns, thread.end_ns), "─", theme::FAINT);
                 }
                 self.calls(track, self.view.rows_of(placed.lane));
+                // A bar is seen as it is, and a library's lane has its own flag.
+                let alarm = self.first_alarm(self.view.rows_of(placed.lane)).filter(|&(column, row)| {
+                    let end = self.scale.column(trace.timeline.span(row).end_ns);
+                    end - column < NAME_COLUMNS / 2 && self.view.library_lane_of(row).is_none()
+                });
+                alarm.into_iter().for_each(|alarm| self.flag(track, alarm));
             }
             Lane::Library { process, track: index, is_pinned } => {
                 self.library(track, process, &trace.libraries(process)[index], is_pinned)
@@ -49,12 +56,16 @@ impl Painter<'_, '_> {
         self.scale.column(start_ns)..=self.scale.column(end_ns)
     }
 
-    /// Closed, it shows the calls of its main thread. Open, it shows how busy the process was.
-    fn process(&self, track: &mut Track, index: usize, is_open: bool) {
-        let (trace, scale) = (self.view.trace, self.scale);
+    /// When any of them ran, and of the first: the calls of its main thread, or if it is open, how busy it was.
+    fn processes(&self, track: &mut Track, members: &[usize], is_open: bool) {
+        let (trace, scale, index) = (self.view.trace, self.scale, members[0]);
         let (process, contents) = (&trace.timeline.processes[index], &trace.timeline.contents[index]);
-        let life = self.between(process.start_ns, process.end_ns);
-        track.fill(life.clone(), if is_open { "▁" } else { "─" }, theme::FAINT);
+        let mut life = self.between(process.start_ns, process.end_ns);
+        for member in members.iter().map(|&member| &trace.timeline.processes[member]) {
+            let own = self.between(member.start_ns, member.end_ns);
+            life = *life.start().min(own.start())..=*life.end().max(own.end());
+            track.fill(own, if is_open { "▁" } else { "─" }, theme::FAINT);
+        }
         if is_open {
             let counts: Vec<_> = scale.by_column(&contents.rows).filter(|(column, _)| *column >= 0).collect();
             let most = counts.iter().map(|(_, rows)| rows.len()).max().unwrap_or(1) as f64;
@@ -146,6 +157,8 @@ impl Painter<'_, '_> {
         let (timeline, scale) = (self.view.trace.timeline, self.scale);
         let [body, opening, closing, brief] =
             if is_pinned { ["━", "┣", "┫", "╋"] } else { ["─", "├", "┤", "┼"] };
+        let alarm = self.first_alarm(&library.rows).filter(|_| is_pinned);
+        let before_flag = |start, end: i32| start..=alarm.map_or(end, |(column, _)| end.min(column));
         let (mut column, mut lives) = (0, &library.lives[..]);
         while column <= scale.last_column() {
             let now = scale.window.time_at(column as u16, scale.columns);
@@ -154,7 +167,7 @@ impl Painter<'_, '_> {
                 scale.column(rest.first().map_or(timeline.processes[process].end_ns, |life| life.start_ns));
             if is_pinned && over.last().is_some_and(|life| life.unload.is_some()) {
                 track.fill(column..=start, "╌", theme::FAINT);
-                track.caption(column..=start, " unloaded ", theme::CAUTION);
+                track.caption(before_flag(column, start), " unloaded ", theme::CAUTION);
             }
             let Some(life) = rest.first() else { break };
             let end = scale.column(life.end_ns);
@@ -164,37 +177,33 @@ impl Painter<'_, '_> {
                 track.fill(destroyed..=end, "┅", theme::CAUTION);
                 track.mark(destroyed, "†", theme::CAUTION.bold());
             }
+            let is_inherited = timeline.thread_of(life.load).process != process;
             if is_pinned {
-                track.caption(start + 1..=destroyed.unwrap_or(end), " loaded ", theme::LIBRARY);
-                destroyed
-                    .iter()
-                    .for_each(|from| track.caption(from + 1..=end, " destroyed ", theme::CAUTION));
+                let state = if is_inherited { " inherited " } else { " loaded " };
+                track.caption(before_flag(start + 1, destroyed.unwrap_or(end)), state, theme::LIBRARY);
+                destroyed.iter().for_each(|from| {
+                    track.caption(before_flag(from + 1, end), " destroyed ", theme::CAUTION)
+                });
             }
-            track.mark(start, opening, theme::LIBRARY);
+            track.mark(start, if is_inherited { body } else { opening }, theme::LIBRARY);
             if life.unload.is_some() {
                 track.mark(end, if start == end { brief } else { closing }, theme::CAUTION.bold());
             }
             (column, lives) = (end.max(column) + 1, rest);
         }
-        if is_pinned {
-            self.flag_alarm(track, library);
-        }
+        alarm.into_iter().for_each(|alarm| self.flag(track, alarm));
     }
 
-    /// The first step that went wrong with this library.
-    fn flag_alarm(&self, track: &mut Track, library: &LibraryTrack) {
+    /// Of these rows, the first in sight that went wrong, with its column.
+    fn first_alarm(&self, rows: &[RowId]) -> Option<(i32, RowId)> {
+        let story = self.view.story()?;
+        let mut steps = self.callouts.iter().map(|callout| (callout.column, story.clues[callout.step].row));
+        steps.find(|(_, row)| story.alarm_at(*row).is_some() && rows.binary_search(row).is_ok())
+    }
+
+    fn flag(&self, track: &mut Track, (column, row): (i32, RowId)) {
         let Some(story) = self.view.story() else { return };
-        for callout in self.callouts {
-            let clue = &story.clues[callout.step];
-            if clue.is_alarm && clue.is_the_row && library.rows.binary_search(&clue.row).is_ok() {
-                let (mark, style) = theme::of_severity(story.finding.severity);
-                return track.flag(
-                    callout.column,
-                    mark,
-                    &self.view.trace.label(clue.row).verb,
-                    style.reversed(),
-                );
-            }
-        }
+        let (mark, style) = theme::of_severity(story.finding.severity);
+        track.flag(column, mark, &self.view.trace.label(row).verb, style.reversed());
     }
 }

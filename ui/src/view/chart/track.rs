@@ -89,11 +89,10 @@ impl Track<'_> {
         }
     }
 
-    /// A word near the start of a line, if all of it fits before any flag.
+    /// A word near the start of a line, if all of it fits with some of the line left on both sides.
     pub fn caption(&mut self, columns: RangeInclusive<i32>, word: &str, style: Style) {
-        const FLAG_COLUMNS: i32 = 10;
         let first = (*columns.start()).max(0) + 1;
-        if first + word.len() as i32 + FLAG_COLUMNS <= (*columns.end()).min(self.width()) {
+        if first + (word.len() as i32) < (*columns.end()).min(self.width()) {
             self.put(first, &span(word, style));
         }
     }

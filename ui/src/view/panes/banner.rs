@@ -46,6 +46,7 @@ pub fn draw(
 fn outcome(report: &Report) -> Text {
     let processes = counted(report.processes.len() as u64, "process", "processes");
     let ending = match report.ending {
+        _ if report.timed_out => span("timed out ", theme::ALARM),
         Some(ending) => {
             span(format!("{ending} "), if ending.is_success() { theme::HEALTHY } else { theme::ALARM })
         }
@@ -56,17 +57,13 @@ fn outcome(report: &Report) -> Text {
 
 fn sentence(report: &Report, index: Option<usize>, width: usize) -> Vec<Text> {
     let Some((index, finding)) = index.and_then(|index| Some((index, report.findings.get(index)?))) else {
+        let has_succeeded = report.ending.is_some_and(|ending| ending.is_success()) && !report.timed_out;
+        let failure = report.failures.first().filter(|_| !has_succeeded);
         let mut text = format!("in {}", counted(report.loads, "load", "loads"));
-        let failure =
-            report.failures.first().filter(|_| report.ending.is_none_or(|ending| !ending.is_success()));
         text.extend(failure.into_iter().chain(report.not_seen.first()).map(|remark| format!("; {remark}")));
-        return cells::flowing(
-            vec![span("✓ nothing wrong found ", theme::HEALTHY.bold())],
-            2,
-            &text,
-            theme::PLAIN,
-            width,
-        );
+        let (mark, style) = if has_succeeded { ("✓", theme::HEALTHY) } else { ("?", theme::CAUTION) };
+        let lead = span(format!("{mark} nothing wrong found "), style.bold());
+        return cells::flowing(vec![lead], 2, &text, theme::PLAIN, width);
     };
     let (mark, style) = theme::of_severity(finding.severity);
     let mut lead = vec![span(format!("{mark} {} ", finding.kind.name()), style)];

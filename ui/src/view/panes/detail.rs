@@ -40,7 +40,15 @@ fn lines(item: &Item, name_width: usize, width: usize) -> Vec<Text> {
             vec![Line::from(vec![name, rule])]
         }
         Item::Text(text, style) => flowing(Vec::new(), 2, text, *style, width),
-        Item::Frame(frame, row) => vec![frame_line(frame, row, width)],
+        Item::Frame(frame, row) => {
+            let values: Vec<_> =
+                frame.arguments.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let mut lines = vec![frame_line(frame, row, width)];
+            if !values.is_empty() {
+                lines.extend(hanging(vec![span("  ", theme::PLAIN)], &values.join(" "), theme::FAINT, width));
+            }
+            lines
+        }
         Item::Registers(registers) => {
             let per_line =
                 [4, 2].into_iter().find(|count| count * REGISTER_COLUMNS <= width + 2).unwrap_or(1);

@@ -33,7 +33,7 @@ impl<'a> View<'a> {
             }
         }
         let report = self.trace.report;
-        items.extend(remarks("job", &report.failures).chain(remarks("unseen", &report.not_seen)));
+        items.extend(remarks("job", &report.failures).chain(remarks("gap", &report.not_seen)));
         items
     }
 

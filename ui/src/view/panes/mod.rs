@@ -79,7 +79,7 @@ impl View<'_> {
                 .for_each(|(line, row)| cells::write(frame.buffer_mut(), row, line));
         }
         if std::mem::replace(&mut self.lanes.is_roomy, screen.height >= TALL) != self.lanes.is_roomy {
-            self.arrange_lanes();
+            self.fill_chart();
         }
 
         let buffer = frame.buffer_mut();

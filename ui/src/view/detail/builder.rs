@@ -1,81 +1,27 @@
-//! All that is known of one row.
+//! Lists a row's fields, the paths that it tried, and its stack.
 
-use ldtrace_model::event::{Access, AccessKind, EventKind, Region};
 use ldtrace_model::report::Frame;
 use ldtrace_model::timeline::{Class, RowId};
-use ratatui::style::Style;
 use serde_json::Value;
 
-use super::cells::{duration, moment};
-use super::menu::Menu;
-use super::source::{Excerpt, Place};
-use super::story::Clue;
-use super::{View, theme};
+use super::{Item, Topic};
 use crate::label::Label;
-use crate::stack::{self, StackRow};
+use crate::stack;
+use crate::view::cells::{duration, moment};
+use crate::view::story::Clue;
+use crate::view::{View, theme};
 
 const MAX_PATHS: usize = 200;
 
-pub enum Item {
-    Title(String, Style),
-    Field(&'static str, String, Style),
-    Heading(String),
-    Text(String, Style),
-    Frame(Frame, StackRow),
-    Registers(Vec<(String, u64)>),
+/// There is always a title.
+pub fn items(view: &View, topic: Topic) -> Vec<Item> {
+    Builder { view, topic, items: Vec::new() }.build()
 }
 
-/// What a detail is made from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Topic {
-    pub row: RowId,
-    /// By index of finding and of step.
-    pub clue: Option<(usize, usize)>,
-    pub shows_plumbing: bool,
-}
-
-pub struct Detail {
+pub struct Builder<'v, 'a> {
+    pub view: &'v View<'a>,
     pub topic: Topic,
     pub items: Vec<Item>,
-    pub menu: Menu,
-    /// The frame whose source is shown, by index of item.
-    pub source: Option<(usize, Excerpt)>,
-}
-
-impl View<'_> {
-    /// Made when it is first asked for, since its stack needs debug files.
-    pub(super) fn detail(&mut self) -> &mut Detail {
-        let topic = self.topic();
-        let detail = self.detail.take().filter(|detail| detail.topic == topic).unwrap_or_else(|| {
-            let items = Builder { view: self, topic, items: Vec::new() }.build();
-            let source =
-                items.iter().enumerate().find_map(|(index, item)| Some((index, self.source_of(item)?)));
-            Detail { topic, items, menu: Menu::default(), source }
-        });
-        self.detail.insert(detail)
-    }
-
-    pub(super) fn select_detail(&mut self, choose: impl FnOnce(&mut Menu, usize)) {
-        let detail = self.detail();
-        choose(&mut detail.menu, detail.items.len());
-        let Some(detail) = &self.detail else { return };
-        let selected = detail.menu.selected;
-        if let Some(excerpt) = self.source_of(&detail.items[selected]) {
-            self.detail().source = Some((selected, excerpt));
-        }
-    }
-
-    fn source_of(&self, item: &Item) -> Option<Excerpt> {
-        let Item::Frame(frame, _) = item else { return None };
-        let directory = &self.trace.timeline.process_of(self.topic().row).directory;
-        Place::of(frame, directory.as_path())?.excerpt(self.trace.head.start_unix_ns)
-    }
-}
-
-struct Builder<'v, 'a> {
-    view: &'v View<'a>,
-    topic: Topic,
-    items: Vec<Item>,
 }
 
 impl Builder<'_, '_> {
@@ -84,7 +30,7 @@ impl Builder<'_, '_> {
         match self.topic.clue.map(|(finding, step)| &self.view.stories[finding].clues[step]) {
             // The step's own stack was named when the job ended, and holds even if the files have changed since.
             Some(Clue { step, is_the_row, style, .. }) => {
-                self.items.push(Item::Title(step.text.clone(), *style));
+                self.items.push(Item::Title(format!("{}: {}", step.label, step.text), *style));
                 if *is_the_row {
                     self.add_fault();
                 }
@@ -96,6 +42,7 @@ impl Builder<'_, '_> {
                 if *is_the_row {
                     self.items.push(Item::Heading(trace.label(row).verb));
                     self.add_fields();
+                    self.add_paths();
                 }
             }
             None => {
@@ -103,14 +50,21 @@ impl Builder<'_, '_> {
                 self.items.push(Item::Title(trace.label(row).title(), style));
                 self.add_fault();
                 self.add_fields();
-                self.add_stack();
+                // After a failure, the paths say more than the stack.
+                if trace.timeline.span(row).failed {
+                    self.add_paths();
+                    self.add_stack();
+                } else {
+                    self.add_stack();
+                    self.add_paths();
+                }
             }
         }
         self.add_registers();
         self.items
     }
 
-    fn field(&mut self, name: &'static str, value: impl ToString) {
+    pub fn field(&mut self, name: &'static str, value: impl ToString) {
         let style = if name == "error" { theme::ALARM } else { theme::PLAIN };
         self.items.push(Item::Field(name, value.to_string(), style));
     }
@@ -144,7 +98,6 @@ impl Builder<'_, '_> {
         if !calls.is_empty() {
             self.field("inside", calls.join(" < "));
         }
-        self.add_paths();
     }
 
     /// Those inside a call, or those that led up to a load.
@@ -180,56 +133,6 @@ impl Builder<'_, '_> {
         );
     }
 
-    fn add_fault(&mut self) {
-        let EventKind::Signal(delivery) = self.view.trace.timeline.kind(self.topic.row) else { return };
-        let Some(fault) = &delivery.fault else { return };
-        if let Some(access) = &fault.access {
-            let verb = match access.kind {
-                AccessKind::Read => "read",
-                AccessKind::Write => "write",
-                AccessKind::Execute => "jump",
-                AccessKind::Unknown => "access",
-            };
-            let names = self.view.files.register_names(fault.registers.len());
-            let base = access.base_register.and_then(|register| names.get(usize::from(register)));
-            let base = base.map(|name| format!(", through {name}")).unwrap_or_default();
-            self.field("address", format!("{} ({verb}{base})", access.address));
-            self.occupant(access).into_iter().for_each(|text| self.field("there", text));
-        }
-        fault.instruction.iter().for_each(|instruction| self.field("insn", instruction));
-    }
-
-    /// What is at an address, and what was.
-    fn occupant(&self, access: &Access) -> Option<String> {
-        let (trace, row) = (self.view.trace, self.topic.row);
-        let now = match &access.region {
-            Region::NotLookedUp => None,
-            Region::Unmapped => Some("nothing is mapped".to_owned()),
-            Region::PastMapping => Some("nothing is mapped, but a mapping ends just before".to_owned()),
-            Region::Mapped { permissions, name } if name.is_empty() => {
-                Some(format!("anonymous memory, {permissions}"))
-            }
-            Region::Mapped { permissions, name } => Some(format!("{name}, {permissions}")),
-        };
-        let Some(library) = access.location.library else { return now };
-        let function = trace
-            .lookup
-            .function(access.location)
-            .unwrap_or_else(|| format!("+{:#x}", access.location.offset));
-        let place = format!("{function} ({})", trace.library(library).short_name());
-        let tracks = trace.libraries(trace.timeline.thread_of(row).process);
-        let life = tracks.iter().flat_map(|track| &track.lives).find(|life| life.library == library);
-        let history = match life.and_then(|life| life.unload).filter(|&unload| unload < row) {
-            Some(unload) => {
-                let ago = trace.timeline.span(row).time_ns - trace.timeline.span(unload).time_ns;
-                let when = if trace.is_timed { format!(" {} before", duration(ago)) } else { String::new() };
-                format!("it was {place}, unloaded{when}")
-            }
-            None => format!("it is {place}"),
-        };
-        Some(now.map_or_else(|| history.clone(), |now| format!("{now}; {history}")))
-    }
-
     /// A row that has no stack was caused by the call that it is in.
     fn add_stack(&mut self) {
         let (trace, row) = (self.view.trace, self.topic.row);
@@ -247,20 +150,11 @@ impl Builder<'_, '_> {
 
     fn add_frames(&mut self, frames: Vec<Frame>) {
         for frame in frames.into_iter().filter(|frame| self.topic.shows_plumbing || !frame.plumbing) {
-            let mut rows = stack::folded(&[Frame { plumbing: false, ..frame.clone() }], &[]);
+            let mut rows =
+                stack::folded(&[Frame { plumbing: false, arguments: Vec::new(), ..frame.clone() }], &[]);
             let own = rows.pop();
             self.items.extend(rows.into_iter().map(|remark| Item::Text(remark.text, theme::FAINT)));
             self.items.extend(own.map(|row| Item::Frame(frame, row)));
         }
-    }
-
-    fn add_registers(&mut self) {
-        let EventKind::Signal(delivery) = self.view.trace.timeline.kind(self.topic.row) else { return };
-        let Some(fault) = delivery.fault.as_ref().filter(|fault| !fault.registers.is_empty()) else { return };
-        let names = self.view.files.register_names(fault.registers.len());
-        let registers: Vec<_> =
-            names.iter().zip(&fault.registers).map(|(name, value)| (name.to_string(), value.0)).collect();
-        self.items.push(Item::Heading("registers".into()));
-        self.items.extend(registers.chunks(4).map(|registers| Item::Registers(registers.to_vec())));
     }
 }

@@ -18,6 +18,8 @@ const INNER_FRAMES: usize = 192;
 const OUTER_FRAMES: usize = 64;
 /// More than fit in a 64 MB stack of the smallest frames.
 const MAX_STEPS: usize = 1 << 22;
+/// Signal handlers may run on other stacks, but damaged frames must not lead round in circles.
+const MAX_STACK_CHANGES: u32 = 64;
 const MAX_EXPRESSION_STEPS: u32 = 100;
 
 /// What is known of the code at an address.
@@ -96,7 +98,7 @@ impl Unwinder {
     ) -> Unwound {
         let mut stack = Stack::default();
         let mut positions = Vec::new();
-        let mut kind = FrameKind::Innermost;
+        let (mut kind, mut descents) = (FrameKind::Innermost, 0);
         for _ in 0..MAX_STEPS {
             let (Some(pc), Some(sp)) = (registers.pc(), registers.sp()) else { break };
             let code = map.code_at(pc);
@@ -115,8 +117,10 @@ impl Unwinder {
             match step {
                 // Only a signal frame may lead to another stack; anything else that fails to climb is a loop.
                 Step::Caller(caller, next)
-                    if next == FrameKind::Interrupted || caller.sp() >= Some(lowest_caller) =>
+                    if (next == FrameKind::Interrupted && descents < MAX_STACK_CHANGES)
+                        || caller.sp() >= Some(lowest_caller) =>
                 {
+                    descents += u32::from(caller.sp() < Some(lowest_caller));
                     registers = caller;
                     // The probed code takes the place, and so the kind, of the recorder's innermost frame.
                     kind = if code.is_recorder && stack.frames.is_empty() && next == FrameKind::Interrupted {

@@ -12,6 +12,8 @@ pub struct CoreReport {
     pub cores: Vec<Core>,
     /// Those that took the signal come first, and then the rarest.
     pub threads: Vec<ThreadGroup>,
+    /// The report is of the whole job's trace.
+    pub has_trace: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +50,7 @@ impl CoreReport {
         };
         let Some(old) = self.threads.iter_mut().find(is_same) else { return self.threads.push(new) };
         old.tids.extend(new.tids);
+        old.tids.sort();
         old.ranks.extend(new.ranks);
         old.ranks.sort_unstable();
         old.ranks.dedup();

@@ -139,13 +139,17 @@ impl Tables {
     }
 
     pub fn add_library(&mut self, library: Library) -> LibraryId {
-        let id = LibraryId(self.libraries.len() as u32);
+        // A trace that has lost segments has holes in its numbers.
+        let unused =
+            (self.libraries.len() as u32..).map(LibraryId).find(|id| !self.libraries.contains_key(id));
+        let id = unused.expect("there are more numbers than entries");
         self.define_library(id, library);
         id
     }
 
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
-        let id = StackId(self.stacks.len() as u32);
+        let unused = (self.stacks.len() as u32..).map(StackId).find(|id| !self.stacks.contains_key(id));
+        let id = unused.expect("there are more numbers than entries");
         self.define_stack(id, stack);
         id
     }

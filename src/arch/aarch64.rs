@@ -1,6 +1,6 @@
 use super::Registers;
 use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
-use super::machine::{Machine, caller_by_frame_record, instruction_before, slots};
+use super::machine::{Machine, SystemCall, caller_by_frame_record, instruction_before, pick, slots};
 use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
 
@@ -28,12 +28,23 @@ pub static MACHINE: Machine = Machine {
         0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
         28, 29, 30, 31, 32,
     ],
+    blocked_call,
+    futex_call: 98,
+    thread_pointer: None,
     caller_by_frame_pointer: |registers, memory| caller_by_frame_record(FRAME_POINTER, registers, memory),
     signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: |registers, memory| access(registers, memory).into_iter().collect(),
     ends_in_call,
 };
+
+/// The kernel has put the thread back at its `svc`, ready to call again. qemu leaves it just after.
+fn blocked_call(words: &[u64], memory: &dyn Memory) -> Option<SystemCall> {
+    const SVC: u32 = 0xd400_0001;
+    let [number, pc] = pick(words, [8, 32]);
+    let around: [u32; 2] = read_value(memory, pc.wrapping_sub(4))?;
+    around.contains(&SVC).then(|| (number, pick(words, [0, 1, 2, 3, 4, 5])))
+}
 
 fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {
     Some(SignalFrame {

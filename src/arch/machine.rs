@@ -7,6 +7,9 @@ use crate::memory::Memory;
 
 const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
 
+/// Its number and arguments.
+pub type SystemCall = (u64, [u64; 6]);
+
 /// Registers are kept in slots. A general register's slot is its DWARF number, and the pc's is the last.
 #[derive(Debug)]
 pub struct Machine {
@@ -27,6 +30,11 @@ pub struct Machine {
     pub code_address_mask: u64,
     /// For each slot, which word of the kernel's register set fills it.
     pub(super) kernel_order: &'static [usize],
+    /// Given a thread's whole register set, the system call that it was stopped in.
+    pub blocked_call: fn(&[u64], &dyn Memory) -> Option<SystemCall>,
+    pub futex_call: u64,
+    /// Which word of that set is the thread pointer. A core has aarch64's in a note of its own.
+    pub thread_pointer: Option<usize>,
     pub caller_by_frame_pointer: fn(&Registers, &dyn Memory) -> Option<Registers>,
     /// The first eight bytes of the code to which a signal's handler returns.
     pub(super) signal_returns: &'static [u64],
@@ -80,6 +88,10 @@ impl Machine {
 /// A mask of the bits from `first` to `last`.
 pub(super) const fn slots(first: u16, last: u16) -> u64 {
     (1 << (last + 1)) - (1 << first)
+}
+
+pub(super) fn pick<const N: usize>(words: &[u64], indices: [usize; N]) -> [u64; N] {
+    indices.map(|index| words.get(index).copied().unwrap_or(0))
 }
 
 /// For machines whose instructions are all one 32-bit word.

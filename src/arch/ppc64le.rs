@@ -2,7 +2,7 @@ use ldtrace_model::event::AccessKind;
 
 use super::Registers;
 use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
-use super::machine::{Machine, instruction_before, slots};
+use super::machine::{Machine, SystemCall, instruction_before, pick, slots};
 use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
 
@@ -40,6 +40,9 @@ pub static MACHINE: Machine = Machine {
         0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
         28, 29, 30, 31, 36, 35, 32,
     ],
+    blocked_call,
+    futex_call: 221,
+    thread_pointer: Some(13),
     caller_by_frame_pointer: caller_by_back_chain,
     signal_returns: &[SIGNAL_RETURN, QEMU_SIGNAL_RETURN],
     signal_frame,
@@ -51,6 +54,16 @@ fn caller_by_back_chain(registers: &Registers, memory: &dyn Memory) -> Option<Re
     let sp = memory.word(registers.sp()?)?;
     let pc = memory.word(sp.checked_add(SAVED_LINK)?).filter(|&pc| pc != 0)?;
     Some(Registers::unknown(&MACHINE).moved_to(pc, sp))
+}
+
+/// The kernel keeps the first argument apart, since the result takes its register. qemu has no result yet.
+fn blocked_call(words: &[u64], memory: &dyn Memory) -> Option<SystemCall> {
+    const SC_AND_SCV: [u32; 2] = [0x4400_0002, 0x4400_0001];
+    let [number, pc, trap] = pick(words, [0, 32, 40]);
+    let first = if trap == 0 { 3 } else { 34 };
+    SC_AND_SCV
+        .contains(&read_value(memory, pc.wrapping_sub(4))?)
+        .then(|| (number, pick(words, [first, 4, 5, 6, 7, 8])))
 }
 
 fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {

@@ -10,12 +10,13 @@ use ldtrace_model::{Address, Text};
 use ldtrace_probes::python::Layout;
 
 use super::{AddressMap, Collector, Origin};
+use crate::arch::Registers;
 use crate::elf::stamp_of;
 use crate::inspect::arguments::ArgumentReader;
 use crate::inspect::bindings::{self, Scope};
 use crate::inspect::python;
 use crate::inspect::waits::{ThreadIdentity, Waits};
-use crate::memory::ReadAhead;
+use crate::memory::{Memory, ReadAhead};
 use crate::procfs::{self, Mapping, Status};
 use crate::supervisor::{Inspection, Occasion};
 use crate::symbols::Symbolizer;
@@ -45,7 +46,8 @@ impl Collector {
 
     fn on_fault(&mut self, at: Origin, info: SignalInfo, inspection: &Inspection, symbolizer: &Symbolizer) {
         let mappings = self.mappings_at_fault(at, info, inspection);
-        let mut detail = self.fault_detail(at, info, inspection, mappings.as_deref());
+        let mut detail =
+            self.fault_detail(at, info, &inspection.registers, &*inspection.memory, mappings.as_deref());
         let (map, mut python) = (self.process(at).map.clone(), None);
         if mappings.is_some() {
             python = python::layout_in(&map);
@@ -139,21 +141,21 @@ impl Collector {
         Some(mappings)
     }
 
-    fn fault_detail(
+    pub(super) fn fault_detail(
         &mut self,
         at: Origin,
         info: SignalInfo,
-        inspection: &Inspection,
+        registers: &Registers,
+        memory: &dyn Memory,
         mappings: Option<&[Mapping]>,
     ) -> FaultDetail {
-        let Inspection { registers, memory, .. } = inspection;
         let mut detail = FaultDetail {
             registers: registers.values().iter().copied().map(Address).collect(),
             ..FaultDetail::default()
         };
         if info.signal == Signal::ABRT {
             detail.abort_message =
-                self.abort_message(at, inspection).or_else(|| self.process(at).output.abort_message());
+                self.abort_message(at, memory).or_else(|| self.process(at).output.abort_message());
         }
         if info.code <= 0 || [Signal::TRAP, Signal::SYS].contains(&info.signal) {
             return detail;
@@ -162,7 +164,7 @@ impl Collector {
         let is_about_memory = [Signal::SEGV, Signal::BUS].contains(&info.signal);
         let reported = Some(info.address).filter(|_| is_about_memory && info.code != code::KERNEL);
         let is_fetch = reported.is_some() && reported == registers.get(arch::PC);
-        let decoded = if is_fetch { None } else { arch::decode_fault(registers, &**memory, reported) };
+        let decoded = if is_fetch { None } else { arch::decode_fault(registers, memory, reported) };
         detail.extension = decoded
             .as_ref()
             .and_then(|decoded| decoded.extension.clone())
@@ -184,12 +186,11 @@ impl Collector {
         detail
     }
 
-    fn abort_message(&self, at: Origin, inspection: &Inspection) -> Option<Text> {
+    fn abort_message(&self, at: Origin, memory: &dyn Memory) -> Option<Text> {
         let libraries = self.processes.get(&at.pid)?.map.loaded();
         let mut copies_of_libc =
             libraries.filter(|library| glibc::is_libc_name(&self.tables.library(library.id).short_name()));
-        copies_of_libc
-            .find_map(|libc| glibc::abort_message(libc.file.as_ref()?, libc.bias, &*inspection.memory))
+        copies_of_libc.find_map(|libc| glibc::abort_message(libc.file.as_ref()?, libc.bias, memory))
     }
 }
 

@@ -14,7 +14,7 @@ mod records;
 pub use address_map::{AddressMap, Mapped};
 pub use last_words::{is_runtime_message, may_stand_for_failed_load};
 pub use loads::VDSO_NAME;
-pub use narrator::Narrator;
+pub use narrator::{Narrator, Struck};
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -1,53 +1,49 @@
-//! Collects the events of a process that is known only from its core.
+//! Collects the events of a process that is known from its core. Their times are given afterwards.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ldtrace_model::event::{Access, AccessKind, Delivery, Event, EventKind, FaultDetail, Region, Snapshot};
-use ldtrace_model::signal::{Signal, code};
-use ldtrace_model::tables::{Library, Stack, StackId, Tables};
-use ldtrace_model::{Address, Pid, Tid};
+use ldtrace_model::event::{Delivery, Event, EventKind, FaultDetail, Snapshot};
+use ldtrace_model::tables::{Library, LibraryId, Stack, StackId, Tables};
+use ldtrace_model::{Pid, Tid};
 
-use super::{AddressMap, Collector, Origin, program};
-use crate::arch::{self, Registers};
+use super::{AddressMap, Collector, Mapped, Origin, program};
+use crate::arch::Registers;
 use crate::elf::ElfFile;
+use crate::inject::Record;
+use crate::inspect::arguments::ArgumentReader;
 use crate::memory::{Memory, ReadAhead};
 use crate::procfs::Mapping;
 use crate::supervisor::ExecFacts;
+use crate::symbols::Symbolizer;
 use crate::sys::signals::SignalInfo;
 
 pub struct Narrator {
     collector: Collector,
     pid: Pid,
-    time_ns: u64,
+}
+
+/// A thread at the moment when a signal reached it.
+pub struct Struck<'a> {
+    pub tid: Tid,
+    pub info: SignalInfo,
+    pub registers: Registers,
+    pub memory: &'a dyn Memory,
+    pub mappings: &'a [Mapping],
 }
 
 impl Narrator {
-    pub fn new(pid: Pid, facts: &ExecFacts) -> Self {
-        let mut narrator = Self { collector: Collector::new(Arc::default(), 0, Vec::new()), pid, time_ns: 0 };
-        narrator.tell(pid, EventKind::Exec(Arc::new(program(facts))));
-        narrator
+    /// `tables` are those of the events that came before, if any did.
+    pub fn new(pid: Pid, tables: Tables) -> Self {
+        Self { collector: Collector { tables, ..Collector::new(Arc::default(), 0, Vec::new()) }, pid }
     }
 
-    /// A core has no clock, so each event is one tick after the last.
-    fn next(&mut self, tid: Tid) -> Origin {
-        self.time_ns += 1;
-        Origin { pid: self.pid, tid, time_ns: self.time_ns }
+    fn origin(&self, tid: Tid) -> Origin {
+        Origin { pid: self.pid, tid, time_ns: 0 }
     }
 
-    pub fn tell(&mut self, tid: Tid, event: EventKind) {
-        let at = self.next(tid);
-        self.collector.emit(at, event);
-    }
-
-    pub fn load(&mut self, library: Library, file: Option<Arc<ElfFile>>) {
-        let at = self.next(self.pid);
-        self.collector.add_library(at, library, file, None);
-    }
-
-    pub fn unload(&mut self, handle: u64) {
-        let at = self.next(self.pid);
-        self.collector.on_unload(at, handle);
+    fn map_mut(&mut self) -> &mut AddressMap {
+        Rc::make_mut(&mut self.collector.process(self.origin(self.pid)).map)
     }
 
     pub fn map(&self) -> Rc<AddressMap> {
@@ -62,64 +58,69 @@ impl Narrator {
         self.collector.intern(stack)
     }
 
+    pub fn tell(&mut self, tid: Tid, event: EventKind) {
+        self.collector.emit(self.origin(tid), event);
+    }
+
+    pub fn exec(&mut self, facts: &ExecFacts) {
+        self.tell(self.pid, EventKind::Exec(Arc::new(program(facts))));
+    }
+
+    pub fn load(&mut self, tid: Tid, library: Library, file: Option<Arc<ElfFile>>) {
+        self.collector.add_library(self.origin(tid), library, file, None);
+    }
+
+    /// Takes up a library whose load is among the events that came before.
+    pub fn recall(&mut self, id: LibraryId, file: Option<Arc<ElfFile>>) {
+        let Library { range, bias, handle, .. } = self.tables().library(id).clone();
+        self.map_mut().load(handle.0, Mapped { id, range: range.start.0..range.end.0, bias, file });
+    }
+
+    /// The same for its unloading.
+    pub fn recall_unload(&mut self, handle: u64) {
+        self.map_mut().unload(handle);
+    }
+
+    pub fn unload(&mut self, handle: u64) {
+        self.collector.on_unload(self.origin(self.pid), handle);
+    }
+
+    pub fn set_recorder(&mut self, base: u64) {
+        self.map_mut().recorder = Some(base);
+    }
+
+    pub fn record(&mut self, record: &Record) {
+        self.collector.on_record(record);
+    }
+
+    /// `complete` adds what only the reader of the core can tell.
     pub fn signal(
         &mut self,
-        tid: Tid,
-        info: SignalInfo,
-        registers: &Registers,
-        memory: &dyn Memory,
-        mappings: &[Mapping],
+        thread: Struck,
+        symbolizer: &Symbolizer,
+        complete: impl FnOnce(&mut Stack, &mut FaultDetail),
     ) {
-        let map = self.map();
-        let unwound = self.collector.unwinder.unwind(*registers, &ReadAhead::new(memory), &*map);
+        let Struck { tid, info, registers, memory, mappings } = thread;
+        let (map, memory) = (self.map(), &ReadAhead::new(memory));
+        let mut detail =
+            self.collector.fault_detail(self.origin(tid), info, &registers, memory, Some(mappings));
+        let Collector { tables, unwinder, .. } = &mut self.collector;
+        detail.arguments =
+            ArgumentReader { map: &map, tables, memory, symbolizer }.read(unwinder, registers, info.address);
+        let mut unwound = unwinder.unwind(registers, memory, &*map);
+        complete(&mut unwound.stack, &mut detail);
         let snapshot = Some(Snapshot { stack: self.intern(unwound.stack), positions: unwound.positions });
-        let mut detail = FaultDetail {
-            registers: registers.values().iter().copied().map(Address).collect(),
-            ..FaultDetail::default()
-        };
-        if info.signal == Signal::ABRT {
-            detail.abort_message = map
-                .loaded()
-                .find_map(|libc| crate::glibc::abort_message(libc.file.as_ref()?, libc.bias, memory));
-        }
-        if info.code > 0 {
-            let is_about_memory = [Signal::SEGV, Signal::BUS].contains(&info.signal);
-            let reported = Some(info.address).filter(|_| is_about_memory && info.code != code::KERNEL);
-            let is_fetch = reported.is_some() && reported == registers.get(arch::PC);
-            let decoded = if is_fetch { None } else { arch::decode_fault(registers, memory, reported) };
-            let (instruction, used) = decoded.map(|decoded| (decoded.text, decoded.access)).unzip();
-            let used = used.flatten().filter(|_| is_about_memory);
-            detail.instruction = instruction;
-            detail.access = reported.or(used.as_ref().map(|used| used.address)).map(|address| Access {
-                kind: if is_fetch {
-                    AccessKind::Execute
-                } else {
-                    used.as_ref().map_or(AccessKind::Unknown, |used| used.kind)
-                },
-                address: Address(address),
-                location: map.locate(address),
-                region: mappings.iter().find(|it| it.range.contains(&address)).map_or(
-                    Region::Unmapped,
-                    |it| Region::Mapped {
-                        permissions: it.permissions.clone(),
-                        name: it.name.as_path().into(),
-                    },
-                ),
-                base_register: used.and_then(|used| used.base_register),
-            });
-        }
-        let delivery = Delivery {
-            signal: info.signal,
-            code: info.code,
-            sender: info.sender,
-            snapshot,
-            fault: Some(Box::new(detail)),
-        };
+        let SignalInfo { signal, code, sender, .. } = info;
+        let delivery = Delivery { signal, code, sender, snapshot, fault: Some(Box::new(detail)) };
         self.tell(tid, EventKind::Signal(Arc::new(delivery)));
     }
 
-    pub fn finish(mut self) -> (Tables, Vec<Event>) {
-        let events = self.collector.take_events(true);
-        (self.collector.tables, events)
+    /// Those told since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.collector.take_events(true)
+    }
+
+    pub fn into_tables(self) -> Tables {
+        self.collector.tables
     }
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use ldtrace_model::cores::CoreReport;
 
+use super::input::Input;
 use super::{debuginfod, print, say};
 use crate::cli;
-use crate::cores::{self, Search};
+use crate::cores::{self, Search, TracedJob};
 use crate::elf::FileStore;
 use crate::symbols::{Storage, Symbolizer};
 
@@ -34,9 +35,14 @@ pub fn core(options: &cli::Core) -> anyhow::Result<()> {
 
 fn report(options: &cli::Core, search: &Search, symbolizer: &Symbolizer) -> anyhow::Result<()> {
     let paths = core_files(&options.cores)?;
+    let mut traced = options.trace.as_deref().map(replay).transpose()?;
     let mut job: Option<CoreReport> = None;
     for path in &paths {
-        let read = cores::read(path, search, symbolizer).with_context(|| path.display().to_string());
+        let read = match &mut traced {
+            Some(traced) => traced.add(path, search, symbolizer),
+            None => cores::read(path, search, symbolizer),
+        };
+        let read = read.with_context(|| path.display().to_string());
         match (read.map(|core| core.diagnose(symbolizer)), &mut job) {
             (Ok(report), Some(job)) => job.merge(report),
             (Ok(report), None) => job = Some(report),
@@ -46,6 +52,8 @@ fn report(options: &cli::Core, search: &Search, symbolizer: &Symbolizer) -> anyh
     }
     let mut job = job.context("none of the files could be read as a core")?;
     job.put_odd_ones_first();
+    traced.into_iter().for_each(|traced| traced.diagnose(&mut job, symbolizer));
+    job.report.suppress(&options.filter.suppress);
 
     let mut text = Vec::new();
     if options.json {
@@ -54,6 +62,13 @@ fn report(options: &cli::Core, search: &Search, symbolizer: &Symbolizer) -> anyh
         ldtrace_ui::cores::write(&mut text, &job, options.verbose)?;
     }
     print(io::stdout(), &text).context("cannot write the report")
+}
+
+fn replay(path: &Path) -> anyhow::Result<TracedJob> {
+    let stored = Input::open(Some(path))?.reader.summary()?;
+    let mut input = Input::open(Some(path))?;
+    let job = input.replay()?;
+    Ok(TracedJob { head: input.reader.head, tables: input.reader.tables, job, stored })
 }
 
 /// A folder stands for the files in it whose names say that they are cores.

@@ -2,11 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, bail, ensure};
-use ldtrace_model::event::{Event, EventKind, Snapshot};
 use ldtrace_model::tables::Library;
 use ldtrace_model::trace::{Entry, ReadError};
 use ldtrace_ui::Trace;
@@ -78,15 +76,7 @@ fn view_core(path: &Path, search: &Search, names: &Symbolizer) -> anyhow::Result
     let report = &core.diagnose(names).report;
 
     let mut events = TimelineBuilder::default();
-    let (time_ns, pid) = (core.events.last().map_or(0, |event| event.time_ns), core.head.root_pid);
-    let (ending, before): (Vec<_>, _) =
-        core.events.drain(..).partition(|event| matches!(event.kind, EventKind::Exit(_)));
-    before.into_iter().for_each(|event| events.add(&Entry::Event(event), &core.tables));
-    for &(tid, stack) in &core.threads {
-        let kind = EventKind::LastStack(Arc::new(Snapshot { stack, positions: Vec::new() }));
-        events.add_event(&Event { time_ns, pid, tid, kind }, &core.tables);
-    }
-    ending.into_iter().for_each(|event| events.add(&Entry::Event(event), &core.tables));
+    core.events.drain(..).for_each(|event| events.add(&Entry::Event(event), &core.tables));
 
     let (timeline, lookup) = (&events.finish().0, &Code { tables: &core.tables, names });
     let screen = Screen::open().context(NO_TERMINAL)?;

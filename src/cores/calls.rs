@@ -1,26 +1,15 @@
 //! Which of the calls that a trace records a thread was in, judged by its stack.
 
-use std::ops::Range;
-
 use ldtrace_model::event::Call;
-use ldtrace_model::tables::{Frame, FrameKind, LibraryId, Location};
+use ldtrace_model::tables::Frame;
 use ldtrace_model::{Address, Text};
 use ldtrace_probes::runtimes;
-use object::elf;
 
-use super::check::Headers;
 use super::closed::is_link_map;
-use super::link_map::dynamic_value;
 use super::threads::{Remains, Walk};
-use crate::collect::Mapped;
-use crate::elf::FrameTables;
-use crate::memory::MemoryCopy;
 
 /// More than the frame of `dlopen` or `dlsym` has.
 const MAX_FRAME_WORDS: usize = 64;
-const MAX_HOOKS: usize = 1 << 16;
-/// The compiler's own hooks have no unwind tables, so in a stripped file nothing says where they start.
-const STOCK_HOOK_BYTES: u64 = 64;
 /// For an argument that is no longer on the stack.
 const UNKNOWN: &str = "?";
 
@@ -29,11 +18,6 @@ pub struct OpenCall {
     /// The index of the called function's frame.
     pub frame: usize,
 }
-
-/// The dynamic tags of a library's constructors, or of its destructors: the single one, the array and its size.
-type HookTags = [elf::DynamicTag; 3];
-const CONSTRUCTORS: HookTags = [elf::DT_INIT, elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ];
-const DESTRUCTORS: HookTags = [elf::DT_FINI, elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ];
 
 impl Remains<'_> {
     /// Outermost first.
@@ -116,74 +100,6 @@ impl Remains<'_> {
         taken.find(|&value| is_link_map(self.memory, value))
     }
 
-    /// A constructor or destructor. The loader also calls `malloc` and the resolvers of indirect functions.
-    fn hook(&self, walk: &Walk, index: usize, outer: &[OpenCall]) -> Option<Call> {
-        let (frame, caller) = (walk.stack.frames[index], *walk.stack.frames.get(index + 1)?);
-        let is_starting = || self.function(caller).is_some_and(|name| name == "__libc_csu_init");
-        if caller.kind == FrameKind::Interrupted || !(self.is_in_glibc(caller) || is_starting()) {
-            return None;
-        }
-        let is_ending = outer.iter().rev().find_map(|open| match open.call {
-            Call::Dlclose { .. } | Call::Exit { .. } => Some(true),
-            Call::Dlopen { .. } => Some(false),
-            _ => None,
-        });
-        let tags = if is_ending == Some(true) { DESTRUCTORS } else { CONSTRUCTORS };
-        let function = self.function_start(frame);
-        // One that ended in a jump has left no frame, but the loader still points into its array.
-        let by_loaders_pointer = || {
-            let mut pointers =
-                walk.registers[index + 1].known().flatten().filter(|_| self.is_in_loader(caller));
-            pointers.find_map(|pointer| {
-                let library = self.map.loaded_at(pointer)?;
-                let (_, array) = hook_addresses(library, tags)?;
-                (array.start..=array.end).contains(&pointer).then_some(library.id)
-            })
-        };
-        let library = self.owner_of_hook(function, tags).or_else(by_loaders_pointer)?;
-        Some(if tags == DESTRUCTORS {
-            Call::Destructor { library, function }
-        } else {
-            Call::Constructor { library, function }
-        })
-    }
-
-    fn owner_of_hook(&self, function: Location, tags: HookTags) -> Option<LibraryId> {
-        let address = self.tables.address_of(function).0;
-        let library = self.map.loaded_at(address)?;
-        let (single, array) = hook_addresses(library, tags)?;
-        let listed = array.step_by(8).take(MAX_HOOKS).map_while(|slot| self.memory.word(slot));
-        let has_tables =
-            FrameTables::of(library.file.as_ref()?).and_then(|tables| tables.function_at(function.offset));
-        let reach = if has_tables.is_some() { 1 } else { STOCK_HOOK_BYTES };
-        single.into_iter().chain(listed).any(|hook| address.wrapping_sub(hook) < reach).then_some(library.id)
-    }
-
-    fn function_start(&self, frame: Frame) -> Location {
-        let start = frame.location.library.and_then(|id| {
-            let symbol = self.names.symbol(self.tables.library(id), frame.lookup_offset());
-            symbol.map(|symbol| symbol.start).or_else(|| {
-                let file = self.map.loaded_at(self.tables.address_of(frame.location).0)?.file.as_ref()?;
-                FrameTables::of(file)?.function_at(frame.lookup_offset()).map(|function| function.start)
-            })
-        });
-        Location { offset: start.unwrap_or(frame.location.offset), ..frame.location }
-    }
-
-    /// `exit` calls them through one function of its own, and a library's stock destructor through `__cxa_finalize`.
-    fn exit_handler(&self, walk: &Walk, index: usize, outer: &[OpenCall]) -> Option<Call> {
-        let frames = &walk.stack.frames;
-        let caller = *frames.get(index + 1).filter(|&&caller| self.is_in_glibc(caller))?;
-        let (function, enclosing) = (self.function_start(frames[index]), outer.last());
-        let owner = match enclosing {
-            Some(&OpenCall { call: Call::Exit { .. }, frame }) if frame == index + 2 => function.library,
-            _ if self.function(caller)? != "__cxa_finalize" => return None,
-            Some(&OpenCall { call: Call::Destructor { library, .. }, .. }) => Some(library),
-            _ => function.library,
-        };
-        Some(Call::ExitHandler { owner, function, object: None })
-    }
-
     /// Unlike a probe, a stack shows any call of MPI, and not only those that start and end it.
     fn runtime_call(&self, frame: Frame, outer: &[OpenCall]) -> Option<Call> {
         let name = self.function(frame)?;
@@ -200,17 +116,4 @@ impl Remains<'_> {
             },
         )
     }
-}
-
-/// Where the single function is, and where the array is.
-fn hook_addresses(library: &Mapped, tags: HookTags) -> Option<(Option<u64>, Range<u64>)> {
-    let file = library.file.as_ref()?;
-    let start = Headers::parse(file.bytes())?.address_of(elf::PT_DYNAMIC)?;
-    let section = MemoryCopy { start, bytes: file.bytes_at(start) };
-    let [single, array, size] = tags.map(|tag| dynamic_value(&section, start, tag));
-    let array = library.bias.wrapping_add(array.unwrap_or(0));
-    Some((
-        single.map(|single| library.bias.wrapping_add(single)),
-        array..array.saturating_add(size.unwrap_or(0)),
-    ))
 }

@@ -86,7 +86,16 @@ impl<'a> Graveyard<'a> {
             None => format!("{name}…").as_str().into(),
         };
         let name = if is_whole { name } else { path.clone() };
-        Some(Object { name, path, handle, bias: range.start, range, file, verdict: None })
+        Some(Object {
+            name,
+            path,
+            handle,
+            bias: range.start,
+            range,
+            file,
+            was_rewritten: false,
+            verdict: None,
+        })
     }
 
     /// The library that was at this address, unless several were.

@@ -23,6 +23,8 @@ pub enum Error {
     TooLarge(&'static str),
     #[error("there is no room to unpack it (TMPDIR says where): {0}")]
     NoRoom(io::Error),
+    #[error("its process, pid {0}, is not in the trace; is that of another run?")]
+    NotInTrace(ldtrace_model::Pid),
     #[error("{0} cannot be read as a 64-bit program")]
     NoProgram(std::path::PathBuf),
     #[error("{0} is not the program that dumped it")]

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::memory::{Memory, read_value};
 
-const MAX_OBJECTS: usize = 1 << 16;
+const MAX_OBJECTS: usize = 1 << 14;
 const MAX_NAMESPACES: usize = 16;
 const MAX_DYNAMIC_ENTRIES: u64 = 4096;
 

@@ -7,6 +7,9 @@ mod closed;
 mod command_line;
 mod dump;
 mod error;
+mod exception;
+mod history;
+mod hooks;
 mod link_map;
 mod memory;
 mod missing;
@@ -15,17 +18,21 @@ mod objects;
 mod signals;
 mod source;
 mod story;
+mod survey;
 mod threads;
+mod traced;
 
 pub use error::Error;
 pub use story::read;
+pub use traced::TracedJob;
 
 use std::path::{Path, PathBuf};
 
 use ldtrace_model::Tid;
 use ldtrace_model::cores::{Core, CoreReport, ThreadGroup};
 use ldtrace_model::event::Event;
-use ldtrace_model::tables::{StackId, Tables};
+use ldtrace_model::report::Report;
+use ldtrace_model::tables::{Location, StackId, Tables};
 use ldtrace_model::trace::Head;
 use rustc_hash::FxHashMap;
 
@@ -50,19 +57,25 @@ pub struct Postmortem {
     pub events: Vec<Event>,
     path: PathBuf,
     /// If a signal ended the process, the first took it.
-    pub threads: Vec<(Tid, StackId)>,
+    threads: Vec<(Tid, StackId)>,
     is_truncated: bool,
     not_seen: Vec<String>,
+}
+
+/// A core has the stack of every thread, as a timeout gives it, but was no timeout.
+fn diagnose(head: &Head, job: &Job, tables: &Tables, names: &dyn Names) -> Report {
+    let report = rules::diagnose(head, job, tables, names);
+    Report { timed_out: report.timed_out && head.core.is_none(), ..report }
 }
 
 impl Postmortem {
     pub fn diagnose(&self, names: &dyn Names) -> CoreReport {
         let mut job = Job::default();
         self.events.iter().for_each(|event| _ = job.apply(event, &self.tables));
-        let mut report = rules::diagnose(&self.head, &job, &self.tables, names);
+        let mut report = diagnose(&self.head, &job, &self.tables, names);
         // Which rank failed first is not in any core.
         report.failures.clear();
-        report.not_seen.extend(self.not_seen.iter().cloned());
+        report.not_seen.clone_from(&self.not_seen);
 
         let pid = self.head.root_pid;
         let rank =
@@ -70,10 +83,13 @@ impl Postmortem {
         let (path, architecture) = (self.path.display().to_string(), self.head.architecture.clone());
         let core = Core { path, pid, rank, architecture, truncated: self.is_truncated };
         let was_signalled = report.ending.is_some();
-        let mut cores = CoreReport { report, cores: vec![core], threads: Vec::new() };
+        let mut cores = CoreReport { report, cores: vec![core], threads: Vec::new(), has_trace: false };
+        let libraries = job.processes.last().map(|process| &process.image.libraries);
+        let is_unloaded =
+            |place: Location| libraries.and_then(|all| all.get(place.library?)?.unloaded.as_ref()).is_some();
         let mut named = FxHashMap::default();
         for (index, &(tid, stack)) in self.threads.iter().enumerate() {
-            let name = || rules::name_frames(self.tables.stack(stack), &self.tables, names, |_| false);
+            let name = || rules::name_frames(self.tables.stack(stack), &self.tables, names, is_unloaded);
             cores.add_threads(ThreadGroup {
                 tids: vec![tid],
                 ranks: rank.into_iter().collect(),

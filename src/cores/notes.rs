@@ -24,14 +24,19 @@ const MAX_NOTE_BYTES: u64 = 256 << 20;
 const STATUS_SIGNAL: u64 = 12;
 const STATUS_TID: u64 = 32;
 const STATUS_REGISTERS: u64 = 112;
+const MAX_REGISTER_WORDS: usize = 48;
 /// Offsets in `elf_prpsinfo`.
+const INFO_FLAGS: u64 = 8;
 const INFO_PID: u64 = 24;
 const INFO_NAME: u64 = 40;
 const INFO_ARGUMENTS: u64 = 56;
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
 #[derive(Default)]
 pub struct Notes {
     pub pid: Pid,
+    /// It was forked, and has not called `exec` since.
+    pub is_fork: bool,
     /// The first 15 bytes of the program's name.
     pub name: Text,
     /// The first 80 bytes of the command line.
@@ -49,6 +54,9 @@ pub struct Notes {
 pub struct Thread {
     pub tid: Tid,
     pub registers: Registers,
+    /// Its whole register set, and a few words after that.
+    pub kernel_words: Vec<u64>,
+    pub thread_pointer: Option<u64>,
 }
 
 impl Notes {
@@ -66,7 +74,10 @@ impl Notes {
             }
             let bytes = source.bytes(segment.p_offset(Le), segment.p_filesz(Le))?;
             let all = NoteIterator::<FileHeader64<Le>>::new(Le, 4, &bytes).into_iter().flatten();
-            for note in all.map_while(Result::ok).filter(|note| note.name() == elf::ELF_NOTE_CORE) {
+            for note in all
+                .map_while(Result::ok)
+                .filter(|note| [elf::ELF_NOTE_CORE, elf::ELF_NOTE_LINUX].contains(&note.name()))
+            {
                 notes.add(machine, note.n_type(Le), note.desc());
             }
         }
@@ -88,15 +99,26 @@ impl Notes {
                     let is_gdbs = self.pid != 0 && (signal == Signal::TRAP || !signal.is_fault());
                     self.signal = Some(signal).filter(|signal| signal.0 > 0 && !is_gdbs);
                 }
-                self.threads.push(Thread { tid: read_value(&note, STATUS_TID)?, registers });
+                let words = (STATUS_REGISTERS..).step_by(8).map_while(|offset| note.word(offset));
+                let kernel_words: Vec<_> = words.take(MAX_REGISTER_WORDS).collect();
+                let thread_pointer =
+                    machine.thread_pointer.and_then(|index| kernel_words.get(index).copied());
+                self.threads.push(Thread {
+                    tid: read_value(&note, STATUS_TID)?,
+                    registers,
+                    kernel_words,
+                    thread_pointer,
+                });
             }
             elf::NT_PRPSINFO => {
+                self.is_fork = note.word(INFO_FLAGS)? & FORKED_WITHOUT_EXEC != 0;
                 self.pid = read_value(&note, INFO_PID)?;
                 (self.name, self.arguments) = (note.text(INFO_NAME), note.text(INFO_ARGUMENTS));
             }
             elf::NT_SIGINFO if self.threads.len() == 1 => {
                 self.signal_info = read_signal_info(&note, 0).filter(|info| Some(info.signal) == self.signal)
             }
+            elf::NT_ARM_TLS => self.threads.last_mut()?.thread_pointer = note.word(0),
             elf::NT_AUXV => self.auxv = Auxv(bytes.to_vec()),
             elf::NT_FILE => self.files = mapped_files(bytes)?,
             _ => {}

@@ -12,11 +12,14 @@ use super::dump::Dump;
 use super::link_map::{self, LinkMapEntry};
 use super::{Error, Search};
 use crate::elf::{ElfFile, Exports};
+use crate::glibc;
 use crate::memory::{Memory, ReadAhead};
 use crate::procfs::Mapping;
 use crate::supervisor::ExecFacts;
 
 const MAX_VDSO_BYTES: usize = 256 << 10;
+/// A library has a handful, but a file of data may be mapped thousands of times.
+const MAX_PIECES: usize = 64;
 
 pub struct Object {
     /// As the loader names it.
@@ -28,6 +31,8 @@ pub struct Object {
     /// As far as the core says; its file knows better.
     pub range: Range<u64>,
     pub file: Option<Arc<ElfFile>>,
+    /// Its file was written to while it was loaded, which undid what the loader had done to it.
+    pub was_rewritten: bool,
     /// Of the best file that was found, if there was any.
     pub verdict: Option<Verdict>,
 }
@@ -57,8 +62,15 @@ impl Finder<'_> {
                 None => objects.push(self.listed(entry)),
             }
         }
+        // Only glibc adds the bias to the addresses in a dynamic section.
+        if !objects
+            .iter()
+            .any(|object| glibc::is_libc_name(&object.name.file_name()) && !object.was_rewritten)
+        {
+            objects.iter_mut().for_each(|object| object.was_rewritten = false);
+        }
         // In `ld.so ./program`, the kernel knows only the first and the loader puts the second first.
-        if objects.len() > 1 && crate::glibc::is_loader_name(&objects[0].path.file_name()) {
+        if objects.len() > 1 && glibc::is_loader_name(&objects[0].path.file_name()) {
             objects.swap(0, 1);
         }
         let vdso = self.dump.notes.auxv.get(libc::AT_SYSINFO_EHDR);
@@ -104,6 +116,9 @@ impl Finder<'_> {
         if object.range.is_empty() {
             object.range = entry.bias..entry.dynamic.saturating_add(1);
         }
+        let strings = link_map::dynamic_value(&ReadAhead::new(self.dump), entry.dynamic, elf::DT_STRTAB);
+        object.was_rewritten =
+            self.dump.word(entry.dynamic).is_some() && strings.is_none_or(|address| address < entry.bias);
         self.find_file(&mut object, |_| entry.bias);
         object
     }
@@ -132,7 +147,16 @@ impl Finder<'_> {
         let range = start..start.saturating_add(bytes.len() as u64);
         let file = ElfFile::parse(bytes, PathBuf::new()).map(Arc::new);
         let (name, verdict) = (crate::collect::VDSO_NAME.into(), Some(Verdict::Same));
-        Object { name, path: Text::default(), handle, bias: start, range, file, verdict }
+        Object {
+            name,
+            path: Text::default(),
+            handle,
+            bias: start,
+            range,
+            file,
+            was_rewritten: false,
+            verdict,
+        }
     }
 
     /// The pieces of one file around an address, from the one that has its headers.
@@ -146,9 +170,13 @@ impl Finder<'_> {
             files[index].file_offset == 0 && index > 0 && is_data(index - 1) && !is_data(index)
         };
         let is_own = |index: &usize| files[*index].name == own.name;
-        let before = (0..=index).rev().take_while(is_own);
+        let before = (0..=index).rev().take(MAX_PIECES).take_while(is_own);
         let first = before.clone().find(|&index| is_first(index)).or(before.last()).unwrap_or(index);
-        let last = (index + 1..files.len()).take_while(is_own).take_while(|&index| !is_first(index)).last();
+        let last = (index + 1..files.len())
+            .take(MAX_PIECES)
+            .take_while(is_own)
+            .take_while(|&index| !is_first(index))
+            .last();
         &files[first..=last.unwrap_or(index)]
     }
 
@@ -169,6 +197,7 @@ impl Finder<'_> {
             bias: range.start.wrapping_sub(page_start(lowest.unwrap_or(0))),
             range,
             file: None,
+            was_rewritten: false,
             verdict: None,
         }
     }
@@ -220,6 +249,6 @@ impl Finder<'_> {
     }
 }
 
-fn page_start(address: u64) -> u64 {
+pub fn page_start(address: u64) -> u64 {
     address - address % ldtrace_probes::layout::PAGE as u64
 }

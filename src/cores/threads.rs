@@ -4,10 +4,12 @@ use ldtrace_model::Tid;
 use ldtrace_model::tables::{Frame, Omission, Stack, Tables};
 
 use super::dump::Dump;
+use super::notes::Thread;
 use crate::arch::Registers;
 use crate::collect::AddressMap;
 use crate::glibc;
-use crate::memory::{Memory, ReadAhead};
+use crate::inspect::waits::Activity;
+use crate::memory::{Memory, ReadAhead, read_value};
 use crate::procfs::Mapping;
 use crate::symbols::Names;
 use crate::unwind::Unwinder;
@@ -24,6 +26,9 @@ pub struct Remains<'a> {
 
 pub struct Walk {
     pub tid: Tid,
+    /// Its `pthread_t`, or zero.
+    pub pointer: u64,
+    pub activity: Activity,
     pub stack: Stack,
     /// One for each frame.
     pub registers: Vec<Registers>,
@@ -43,10 +48,21 @@ impl Walk {
 }
 
 impl Remains<'_> {
-    pub fn walk(&self, tid: Tid, registers: Registers, unwinder: &mut Unwinder) -> Walk {
-        let (stack, registers) =
-            unwinder.unwind_with_registers(registers, &ReadAhead::new(self.memory), self.map);
-        Walk { tid, stack, registers }
+    pub fn walk(&self, thread: &Thread, unwinder: &mut Unwinder) -> Walk {
+        let (machine, memory) = (self.dump.machine, ReadAhead::new(self.memory));
+        let activity = match (machine.blocked_call)(&thread.kernel_words, self.memory) {
+            Some((number, arguments)) if number == machine.futex_call => Activity::Futex(arguments),
+            Some(_) => Activity::OtherSystemCall,
+            None => Activity::Running,
+        };
+        let (stack, registers) = unwinder.unwind_with_registers(thread.registers, &memory, self.map);
+        Walk {
+            tid: thread.tid,
+            pointer: control_block(thread, &memory).unwrap_or(0),
+            activity,
+            stack,
+            registers,
+        }
     }
 
     pub fn function(&self, frame: Frame) -> Option<String> {
@@ -72,4 +88,15 @@ impl Remains<'_> {
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {
         self.mappings.iter().find(|mapping| mapping.range.contains(&address))
     }
+}
+
+/// On x86-64 the thread pointer points to the block, which points to itself. Elsewhere the block lies some way
+/// below, and is told by the thread's id in it.
+fn control_block(thread: &Thread, memory: &dyn Memory) -> Option<u64> {
+    const ID_OFFSET: u64 = 208;
+    const REACH: u64 = 32 << 10;
+    let pointer = thread.thread_pointer?;
+    let mut below = (1..REACH / 16).map(|step| (pointer & !15).wrapping_sub(16 * step));
+    let has_id = |block: &u64| read_value(memory, block.wrapping_add(ID_OFFSET)) == Some(thread.tid);
+    if thread.registers.machine().link_register.is_none() { Some(pointer) } else { below.find(has_id) }
 }

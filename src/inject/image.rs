@@ -7,6 +7,7 @@ use ldtrace_probes::layout::{MARK_BYTES, MARKS_BYTES, PAGE};
 
 use crate::arch;
 use crate::elf::{ElfFile, Exports};
+use crate::memory::Memory;
 
 /// Every address is an offset in the image.
 pub struct RecorderImage {
@@ -67,9 +68,15 @@ impl RecorderImage {
     pub(super) fn relocated_for(&self, base: u64) -> Vec<u8> {
         let mut contents = self.contents.clone();
         for &(slot, target) in &self.relocations {
-            contents[slot as usize..][..8].copy_from_slice(&(base + target).to_le_bytes());
+            contents[slot as usize..][..8].copy_from_slice(&base.wrapping_add(target).to_le_bytes());
         }
         contents
+    }
+
+    /// Whether a process has this very build of the recorder at this address.
+    pub(super) fn is_at(&self, memory: &dyn Memory, base: u64) -> bool {
+        let mut found = vec![0; self.marks as usize];
+        memory.read(base, &mut found) == found.len() && self.relocated_for(base).starts_with(&found)
     }
 
     pub(super) fn page_of_marks(&self, page: usize) -> Vec<u8> {

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod image;
 mod installation;
+mod leftover;
 mod plan;
 mod ring;
 mod wishes;
@@ -10,6 +11,7 @@ mod wishes;
 pub use bootstrap::{Bootstrap, StartingProgram};
 pub use image::RecorderImage;
 pub use installation::{Installation, Probing};
+pub use leftover::{Leftover, leftover};
 pub use plan::{Plan, Plans, Site};
 pub use ring::{Batch, Record, Ring, Writer};
 pub use wishes::{UserProbe, Wishes};

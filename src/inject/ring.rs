@@ -29,8 +29,8 @@ pub struct Ring {
 /// Records in the order in which they were written.
 #[derive(Default)]
 pub struct Batch {
-    bytes: Vec<u8>,
-    entries: Vec<(u64, Writer, Range<usize>)>,
+    pub(super) bytes: Vec<u8>,
+    pub(super) entries: Vec<(u64, Writer, Range<usize>)>,
     pub dropped: u64,
 }
 
@@ -88,7 +88,7 @@ impl Drop for Ring {
     }
 }
 
-fn header_of(bytes: &[u8]) -> Option<RecordHeader> {
+pub(super) fn header_of(bytes: &[u8]) -> Option<RecordHeader> {
     bytes.get(..size_of::<RecordHeader>()).map(bytemuck::pod_read_unaligned)
 }
 

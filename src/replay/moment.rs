@@ -39,7 +39,7 @@ impl Moment {
 #[derive(Clone, Default)]
 pub(super) struct CallStack {
     pub innermost: Option<Rc<Invocation>>,
-    depth: usize,
+    pub depth: usize,
 }
 
 impl CallStack {

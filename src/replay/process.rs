@@ -62,6 +62,11 @@ pub struct StalledThread {
 }
 
 impl Image {
+    /// The thread of each call that is open.
+    pub fn open_calls(&self) -> impl Iterator<Item = Tid> {
+        self.threads.iter().flat_map(|(&tid, calls)| std::iter::repeat_n(tid, calls.depth))
+    }
+
     fn moment_of(&self, event: &Event) -> Moment {
         let within = self.threads.get(&event.tid).and_then(|calls| calls.innermost.clone());
         Moment { time_ns: event.time_ns, tid: event.tid, stack: event.kind.stack(), within }
@@ -207,7 +212,7 @@ impl Process {
     }
 
     fn add_gap(&mut self, gap: &Gap) {
-        if matches!(gap, Gap::DroppedRecords { .. })
+        if matches!(gap, Gap::DroppedRecords { .. } | Gap::EndsInCore)
             || matches!(gap, Gap::Unprobed { library, what } if glibc::is_own_library(&library.file_name()) && glibc::affects_handle_counts(what))
         {
             self.image.libraries.distrust_counts();

@@ -27,8 +27,8 @@ fn aborted(scene: &Scene) -> Option<Draft> {
         !scene.function(frame).is_some_and(is_binding)
             && !frame.location.library.is_some_and(|id| is_mpi(id) && !scene.is_program(id))
     });
-    let mut summary =
-        format!("{} called MPI_Abort with code {}", scene.actor(caller, &abort.at), code as i32);
+    let mut summary = format!("{} called MPI_Abort", scene.actor(caller, &abort.at));
+    summary.extend(scene.head.core.is_none().then(|| format!(" with code {}", code as i32)));
     let exception = scene.process.image.loader_errors.last_words.exception.as_ref();
     summary.extend(exception.map(|exception| format!(", after an uncaught {exception}")));
     let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);

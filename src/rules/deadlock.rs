@@ -8,7 +8,7 @@ use ldtrace_model::tables::{Frame, Location};
 use super::draft::Draft;
 use super::scene::Scene;
 use crate::glibc;
-use crate::replay::StalledThread;
+use crate::replay::{Failure, StalledThread};
 
 const MAX_SHOWN: usize = 4;
 
@@ -27,7 +27,15 @@ enum Knot {
 pub fn find(scene: &Scene) -> Vec<Draft> {
     let chains = scene.process.image.stalls.iter().filter_map(|thread| follow(scene, thread));
     let best = chains.min_by_key(|(knot, chain)| (*knot, if *knot == Knot::Cycle { chain.len() } else { 0 }));
-    best.map(|(knot, chain)| describe(scene, knot, &chain)).into_iter().chain(abandoned(scene)).collect()
+    // In the core of a crash, only a cycle is more than threads that happened to be waiting.
+    let has_crashed = matches!(scene.job.failure(scene.index), Some(Failure::Own { fault: Some(_), .. }));
+    let best = best.filter(|(knot, _)| *knot == Knot::Cycle || !has_crashed);
+    let draft = best.map(|(knot, chain)| {
+        let mut draft = describe(scene, knot, &chain);
+        draft.explains_failure = !has_crashed;
+        draft
+    });
+    draft.into_iter().chain(abandoned(scene)).collect()
 }
 
 fn blocker(wait: Wait) -> Option<Tid> {
@@ -151,7 +159,6 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
         }
     };
     let mut draft = Draft::error(Kind::Deadlock, confidence, summary);
-    draft.explains_failure = true;
     for thread in chain.iter().take(MAX_SHOWN) {
         let places: String = scene.whereabouts(&thread.at).iter().map(|place| format!(", {place}")).collect();
         let holder = blocker(thread.wait).map(|tid| match thread.wait {

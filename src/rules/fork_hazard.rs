@@ -17,7 +17,7 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     let race = forked.and_then(|forked| environment_race(scene, forked));
     let alone = || process.bad_exec.as_ref().map(|exec| bad_exec(scene, exec));
     let lost = forked.filter(|_| !process.has_own_program).and_then(|forked| lost_state(scene, forked));
-    race.or_else(alone).into_iter().chain(lost).collect()
+    race.or_else(alone).into_iter().chain(lost).chain(stuck_child_in_core(scene)).collect()
 }
 
 /// A change of the environment by one thread, while another was on its way to exec or was reading it.
@@ -177,6 +177,29 @@ fn lost_state(scene: &Scene, forked: &Forked) -> Option<Draft> {
     draft.clue("waits", format!("the child {}", thread.wait), &thread.at);
     draft.advise(USE_SPAWN);
     draft.advise("Or fork before the threads start, or reset that state in a pthread_atfork handler.");
+    Some(draft)
+}
+
+/// A core says that its process is a forked child, but nothing of the parent.
+fn stuck_child_in_core(scene: &Scene) -> Option<Draft> {
+    scene.head.core.filter(|core| core.is_fork && deadlock::is_all_blocked(scene))?;
+    let stalls = &scene.process.image.stalls;
+    let is_lost = |tid| stalls.iter().all(|thread| thread.at.tid != tid);
+    let (thread, what) = stalls.iter().find_map(|thread| match thread.wait {
+        Wait::Lock { holder, .. } if is_lost(holder) => Some((
+            thread,
+            format!("{}, which the parent held at the fork", deadlock::lock_name(scene, thread.wait)),
+        )),
+        Wait::Wakeup { .. } if stalls.len() == 1 => {
+            Some((thread, "threads that did not survive the fork".into()))
+        }
+        _ => None,
+    })?;
+    let summary = format!("{} waits in a forked child for {what}", scene.actor_at(&thread.at));
+    let mut draft = Draft::error(Kind::ForkHazard, Confidence::Likely, summary);
+    draft.explains_failure = true;
+    draft.clue("waits", format!("the child {}", thread.wait), &thread.at);
+    draft.advise(USE_SPAWN);
     Some(draft)
 }
 

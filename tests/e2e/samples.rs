@@ -1,7 +1,7 @@
 //! Checks every folder of `samples/` against its `case.toml`. `samples/README.md` has the keys.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ldtrace_model::report::{MAX_SUMMARY_CHARS, Severity};
 use serde::Deserialize;
@@ -11,28 +11,28 @@ use crate::support::{Outcome, Scratch, cache, finish};
 const FIRST_SCREEN_LINES: usize = 60;
 
 #[derive(Deserialize)]
-struct Case {
+pub struct Case {
     setup: Option<String>,
     build: String,
-    run: String,
+    pub run: String,
     plain: String,
-    kind: Kinds,
+    pub kind: Kinds,
     summary: Vec<String>,
     evidence: Vec<String>,
     #[serde(default)]
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     fixed_env: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Kinds {
+pub enum Kinds {
     One(String),
     AnyOf(Vec<String>),
 }
 
 impl Kinds {
-    fn contains(&self, kind: &str) -> bool {
+    pub fn contains(&self, kind: &str) -> bool {
         match self {
             Self::One(one) => one == kind,
             Self::AnyOf(kinds) => kinds.iter().any(|one| one == kind),
@@ -40,7 +40,8 @@ impl Kinds {
     }
 }
 
-fn check(name: &str) {
+/// Builds a sample. No other runs until the guard is dropped.
+pub fn prepare(name: &str) -> (Scratch, Case, MutexGuard<'static, ()>) {
     /// Samples share what they install, and several need both cores to fail as described.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let scratch = Scratch::with(&[&format!("samples/{name}")]);
@@ -48,9 +49,13 @@ fn check(name: &str) {
     let text =
         text.replace("{dir}", scratch.path().to_str().unwrap()).replace("{cache}", cache().to_str().unwrap());
     let case: Case = toml::from_str(&text).unwrap();
-    let _turn = ONE_AT_A_TIME.lock();
+    let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     case.setup.iter().chain([&case.build]).for_each(|script| _ = scratch.sh(script));
+    (scratch, case, turn)
+}
 
+fn check(name: &str) {
+    let (scratch, case, _turn) = prepare(name);
     let job = shlex::split(&case.run).unwrap();
     let (options, ending) =
         if case.plain == "hang" { (&["--timeout", "3s"][..], "exit 124") } else { (&[][..], &*case.plain) };

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use ldtrace_model::Tid;
 use ldtrace_model::cores::{CoreReport, ThreadGroup};
-use ldtrace_model::report::{Frame, RankList};
+use ldtrace_model::report::{Frame, RankList, Severity};
 
 use crate::report::{library_width, tallies, write_findings, write_labelled, write_rows};
 use crate::stack;
@@ -14,12 +15,12 @@ const MAX_TIDS: usize = 3;
 
 pub fn write(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::Result<()> {
     let report = &cores.report;
-    write_findings(output, report, verbose, "the core")?;
+    write_findings(output, report, verbose, if cores.has_trace { "the trace" } else { "the core" })?;
     write_threads(output, cores, verbose)?;
     report.failures.iter().try_for_each(|line| writeln!(output, "{}", Plain(line)))?;
     report.not_seen.iter().try_for_each(|line| writeln!(output, "not seen: {}", Plain(line)))?;
     let threads = cores.threads.iter().map(|group| group.tids.len() as u64).sum();
-    let who = if cores.cores.len() == 1 { "the process" } else { "the job" };
+    let who = if cores.cores.len() == 1 && !cores.has_trace { "the process" } else { "the job" };
     writeln!(
         output,
         "ldtrace: {} in {} with {}; {who} {}",
@@ -31,8 +32,15 @@ pub fn write(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::
 }
 
 fn write_threads(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::Result<()> {
-    // A finding has shown the stack of a fault already.
-    let is_news = |group: &&ThreadGroup| verbose || !group.signalled || !cores.report.has_error();
+    // These steps of a finding have shown where their threads were at the end.
+    let steps =
+        cores.report.findings.iter().filter(|it| it.severity == Severity::Error).flat_map(|it| &it.evidence);
+    let shown: Vec<_> =
+        steps.filter(|step| ["fault", "waits"].contains(&&*step.label)).map(|step| step.tid).collect();
+    let is_shown = |tid: &Tid| shown.contains(tid);
+    let is_news = |group: &&ThreadGroup| {
+        verbose || !(group.tids.iter().all(is_shown) || (group.signalled && group.tids.iter().any(is_shown)))
+    };
     let groups: Vec<_> = cores.threads.iter().filter(is_news).collect();
     let shown = &groups[..if verbose { groups.len() } else { groups.len().min(MAX_GROUPS) }];
     let stacks: Vec<_> = shown.iter().map(|group| rows(&group.stack, verbose)).collect();

@@ -35,6 +35,8 @@ pub enum Gap {
         library: Text,
         function: String,
     },
+    /// Recording stopped before the process did, or only its end is left.
+    EndsInCore,
 }
 
 impl fmt::Display for Gap {
@@ -58,6 +60,9 @@ impl fmt::Display for Gap {
             }
             Self::NoSuchFunction { library, function } => {
                 write!(formatter, "loaded {}, which has no function {function} to probe", library.file_name())
+            }
+            Self::EndsInCore => {
+                write!(formatter, "was not traced to its end, so its last events come from its core")
             }
             Self::DroppedRecords { count } => write!(formatter, "lost {count} events"),
         }

@@ -47,10 +47,19 @@ pub struct Head {
     pub root_pid: Pid,
     /// The wall-clock time at which event times are zero.
     pub start_unix_ns: u64,
+    /// Set if the events were inferred from a core, and so lack what came before.
+    #[serde(skip)]
+    pub core: Option<CoreFacts>,
     /// Nothing could be mapped where an unloaded library had been.
     pub quarantine: bool,
     /// The `--probe` options.
     pub probes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CoreFacts {
+    /// The process was forked, and had not called `exec` since.
+    pub is_fork: bool,
 }
 
 /// Opens every segment but the first, so that a reader can do without the segments before it.

@@ -1,5 +1,5 @@
 use super::frames::{SIGNAL_RETURN, ends_in_call, signal_frame};
-use crate::arch::machine::{Machine, caller_by_frame_record, slots};
+use crate::arch::machine::{Machine, SystemCall, caller_by_frame_record, pick, slots};
 
 /// By DWARF number.
 pub const REGISTER_NAMES: [&str; 17] = [
@@ -20,12 +20,27 @@ pub static MACHINE: Machine = Machine {
     preserved: 1 << RBX | 1 << RBP | slots(12, 15),
     code_address_mask: u64::MAX,
     kernel_order: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
+    blocked_call: |words, _| blocked_call(words),
+    futex_call: 202,
+    thread_pointer: Some(21),
     caller_by_frame_pointer: |registers, memory| caller_by_frame_record(RBP, registers, memory),
     signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: super::fault::accesses,
     ends_in_call,
 };
+
+pub(super) fn is_blocked(number: u64, result: u64) -> bool {
+    /// What the kernel holds in place of the result of a call that it will start again.
+    const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
+    number as i64 >= 0
+        && (RESTART_CODES.contains(&(result as i64)) || result as i64 == -i64::from(libc::EINTR))
+}
+
+fn blocked_call(words: &[u64]) -> Option<SystemCall> {
+    let [result, number] = pick(words, [10, 15]);
+    is_blocked(number, result).then(|| (number, pick(words, [14, 13, 12, 7, 9, 8])))
+}
 
 pub(super) fn dwarf_number(register: iced_x86::Register) -> Option<u16> {
     /// In the order of the instruction encoding.

@@ -48,10 +48,8 @@ impl ThreadRegisters {
     }
 
     pub fn activity(&self) -> Activity {
-        /// What the kernel holds in place of the result of a call that it will start again.
-        const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
         let r = &self.0;
-        let is_blocked = RESTART_CODES.contains(&(r.rax as i64)) || self.has_interrupted_syscall();
+        let is_blocked = super::registers::is_blocked(r.orig_rax, r.rax);
         match r.orig_rax as i64 {
             libc::SYS_futex if is_blocked => Activity::Futex([r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9]),
             0.. if is_blocked => Activity::OtherSystemCall,

@@ -1,7 +1,10 @@
 //! A closed handle was used, or the code or data of an unloaded library was reached.
 
 mod leftovers;
+mod remains;
 mod takeover;
+
+pub use remains::LIBRARY_REACH;
 
 use std::rc::Rc;
 
@@ -22,7 +25,8 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     let reached =
         fault.and_then(|fault| reached_unloaded(scene, fault).or_else(|| takeover::find(scene, fault)));
     let (fired, reached) = reached.unzip();
-    handles.chain(reached).chain(leftovers::find(scene, fired)).collect()
+    let inferred = fault.filter(|_| scene.head.core.is_some()).and_then(|fault| remains::find(scene, fault));
+    handles.chain(reached).chain(inferred).chain(leftovers::find(scene, fired)).collect()
 }
 
 fn closed_handle(scene: &Scene, ClosedHandleUse { library, calls }: &ClosedHandleUse) -> Option<Draft> {
@@ -83,6 +87,9 @@ fn list_other_uses(scene: &Scene, calls: &[Rc<Invocation>], shown: &Rc<Invocatio
 fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft)> {
     let access = fault.access()?;
     let library = scene.unloaded_at(access.location, &fault.at)?;
+    if scene.head.core.is_some() {
+        unloading_call(library)?;
+    }
     let is_call = access.kind == AccessKind::Execute;
     // Anything may have been mapped there since, or have been overrun from below.
     let is_fenced = scene.head.quarantine

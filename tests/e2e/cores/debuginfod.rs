@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use super::{NULL_STORE, built_by, crashed, summary};
 use crate::support::{LDTRACE, Scratch, TRACE, finish};
 
-const FAULTING_LINE: &str = "store_cell threaded_fault.c:31";
+const FAULTING_LINE: &str = "threaded_fault.c:31";
 
 /// Runs the script while a server offers what is in `served`.
 fn with_server(scratch: &Scratch, script: &str) {

@@ -2,7 +2,7 @@
 
 use super::{NULL_STORE, NULL_STORE_STACK, built_by, fault_stack, own_functions, summary};
 
-fn check(architecture: &str, compiler: &str, emulator: &str, root: &str) {
+fn check(architecture: &str, pc: &str, compiler: &str, emulator: &str, root: &str) {
     let scratch = built_by(compiler);
     let diagnose = |hook: &str, arguments: &str| {
         // The filter leaves qemu's own core empty.
@@ -17,6 +17,10 @@ fn check(architecture: &str, compiler: &str, emulator: &str, root: &str) {
     let groups: Vec<_> =
         cores.threads.iter().map(|group| (group.tids.len(), own_functions(&group.stack))).collect();
     assert_eq!(groups, [(1, NULL_STORE_STACK.to_vec()), (1, vec!["odd_worker"]), (3, vec!["idle_worker"])]);
+
+    let arguments = [("cell".into(), "0x0".into()), ("amount".into(), "42".into())];
+    assert_eq!(fault_stack(&cores)[0].arguments, arguments);
+    assert!(cores.report.findings[0].evidence[0].registers.iter().any(|(name, _)| name == pc));
 
     for handler in ["plain", "info", "abort", "blocked", "blocked-elsewhere"] {
         let cores = diagnose("", &format!("store {handler}"));
@@ -40,7 +44,7 @@ fn check(architecture: &str, compiler: &str, emulator: &str, root: &str) {
 
 #[test]
 fn x86_64() {
-    check("x86-64", "gcc", "", "/");
+    check("x86-64", "rip", "gcc", "", "/");
 }
 
 #[test]
@@ -49,7 +53,7 @@ fn aarch64_with_signed_return_addresses() {
         "clang --target=aarch64-linux-gnu -fuse-ld=lld -mbranch-protection=standard",
         "/usr/aarch64-linux-gnu",
     );
-    check("aarch64", compiler, &format!("qemu-aarch64 -cpu max,pauth-impdef=on -L {root}"), root);
+    check("aarch64", "pc", compiler, &format!("qemu-aarch64 -cpu max,pauth-impdef=on -L {root}"), root);
 }
 
 #[test]
@@ -57,6 +61,7 @@ fn ppc64le() {
     let root = "/usr/powerpc64le-linux-gnu";
     check(
         "ppc64le",
+        "nip",
         "clang --target=powerpc64le-linux-gnu -fuse-ld=lld",
         &format!("qemu-ppc64le -L {root}"),
         root,

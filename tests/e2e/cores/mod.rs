@@ -4,7 +4,11 @@ mod bad_files;
 mod containers;
 mod debuginfod;
 mod finding_files;
+mod inference;
+mod jobs;
 mod machines;
+mod samples;
+mod traces;
 
 use ldtrace_model::cores::CoreReport;
 use ldtrace_model::report::Frame;

@@ -138,7 +138,7 @@ fn a_core_is_shown_without_times_and_with_each_threads_stack() {
     let tmux = Tmux::run(&scratch, "$LDTRACE view core");
     let screen = tmux.wait_for(&["died of SIGSEGV", "a core has no times", "fault", "q quit"]);
     assert_lacks(&screen, "µs");
-    tmux.press(&["/", "thread_exit", "Enter", "5", "z"]);
+    tmux.press(&["/", "stall", "Enter", "5", "z"]);
     assert_lacks(&tmux.wait_for(&["stack ─", "find_entry host.c:13", "▶13"]), "has changed since");
 }
 

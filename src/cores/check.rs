@@ -18,8 +18,10 @@ const FIRST_PROCESSOR_TAG: u64 = 0x7000_0000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Same,
-    /// The core holds none of its bytes, but it fits the mappings and is older than the core.
+    /// The core holds none of its bytes, but it fits the mappings and is older than the core or was named by the user.
     Plausible,
+    /// Nothing speaks for it, or against it.
+    Unchecked,
     Different,
 }
 
@@ -62,7 +64,7 @@ pub fn first_page(dump: &Dump, address: u64) -> Vec<u8> {
     page
 }
 
-pub fn check(dump: &Dump, file: &ElfFile, bias: u64) -> Verdict {
+pub fn check(dump: &Dump, file: &ElfFile, bias: u64, was_named: bool) -> Verdict {
     let Some(headers) = Headers::parse(file.bytes()) else { return Verdict::Different };
     if headers.file.e_machine(Le) != dump.machine.elf_code {
         return Verdict::Different;
@@ -78,10 +80,10 @@ pub fn check(dump: &Dump, file: &ElfFile, bias: u64) -> Verdict {
         Verdict::Different
     } else if contents.contains(&Some(true)) {
         Verdict::Same
-    } else if layout.is_some() && is_older_than_core(dump, &file.path) {
+    } else if layout.is_some() && (was_named || is_older_than_core(dump, &file.path)) {
         Verdict::Plausible
     } else {
-        Verdict::Different
+        Verdict::Unchecked
     }
 }
 

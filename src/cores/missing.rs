@@ -22,6 +22,7 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
     const REMEDY: &str = "frames there have no names, and the callers may be lost (try --sysroot or --exe)";
     for (verdict, one, many, effect) in [
         (Some(Verdict::Different), "is not the file", "are not the files", "that the process had loaded, so"),
+        (Some(Verdict::Unchecked), "has", "have", "left nothing in the core to be checked against, so"),
         (None, "was", "were", "not found, so"),
     ] {
         let paths: Vec<_> = ordered().filter(|object| object.verdict == verdict).collect();
@@ -32,7 +33,7 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
         on_stacks.iter().filter(|object| object.verdict == Some(Verdict::Plausible)).collect();
     lines.extend(listed(&unchecked).map(|paths| {
         format!(
-            "the headers of {paths} are not in the core, so only sizes and dates say that the names are right"
+            "the headers of {paths} are not in the core, so little but sizes says that the names are right"
         )
     }));
     lines

@@ -240,8 +240,10 @@ impl Finder<'_> {
 
     fn consider(&self, object: &mut Object, file: Arc<ElfFile>, bias_of: impl Fn(&ElfFile) -> u64) {
         let bias = bias_of(&file);
-        object.verdict = Some(check(self.dump, &file, bias));
-        if object.verdict != Some(Verdict::Different) {
+        let was_named =
+            [self.search.exe, self.search.sysroot].into_iter().flatten().any(|it| file.path.starts_with(it));
+        object.verdict = Some(check(self.dump, &file, bias, was_named));
+        if matches!(object.verdict, Some(Verdict::Same | Verdict::Plausible)) {
             let extent = file.extent();
             object.range = bias.wrapping_add(page_start(extent.start))..bias.wrapping_add(extent.end);
             (object.bias, object.file) = (bias, Some(file));

@@ -15,6 +15,8 @@ const SIGNAL_FRAME_REACH: u64 = 16 << 10;
 const RAISING_FUNCTIONS: [&str; 6] = ["raise", "gsignal", "abort", "kill", "pthread_kill", "tgkill"];
 /// How deep in libc a thread is when its own signal arrives.
 const RAISING_FRAMES: usize = 4;
+/// As the kernel gives it for a sender in another pid namespace.
+const UNKNOWN_SENDER: Pid = 0;
 const SEGV_NO_PERMISSION: i32 = 2;
 
 /// One signal, as it reached the thread.
@@ -27,6 +29,7 @@ pub struct Arrival {
 
 struct Raising {
     signal: Option<Signal>,
+    is_abort: bool,
 }
 
 pub fn read_signal_info(memory: &dyn Memory, address: u64) -> Option<SignalInfo> {
@@ -51,7 +54,12 @@ impl Remains<'_> {
         let (Some(signal), Some(&registers)) = (notes.signal, walk.registers.first()) else {
             return Vec::new();
         };
-        let is_raising = self.raising(walk, 0).is_some();
+        let raising = self.raising(walk, 0);
+        // In a static program without names, `abort` would not be recognised.
+        let has_names =
+            walk.stack.frames.iter().take(RAISING_FRAMES).any(|&frame| self.function(frame).is_some());
+        let (is_raising, raises_without_abort) =
+            (raising.is_some(), has_names && raising.is_some_and(|it| !it.is_abort));
         let last = notes.signal_info.unwrap_or_else(|| {
             let fault = (!is_raising).then(|| self.evident_fault(&registers, signal)).flatten();
             fault.unwrap_or(sent(signal, is_raising.then_some(notes.pid)))
@@ -74,7 +82,12 @@ impl Remains<'_> {
                 .sp()
                 .and_then(|sp| (self.dump.machine.signal_frame)(sp, self.memory));
             let raised = self.raising(walk, index);
-            let Some(info) = frame.and_then(|frame| self.cause(&frame, &later, raised)) else { break };
+            // A crash reporter passes on what it got with `raise`, where any other handler would call `abort`.
+            let is_passed_on = raised.is_none() && arrivals.len() == 1 && raises_without_abort;
+            let cause = frame.and_then(|frame| self.cause(&frame, &later, raised));
+            let Some(info) = cause.or(is_passed_on.then(|| sent(signal, Some(UNKNOWN_SENDER)))) else {
+                break;
+            };
             let handler =
                 index.checked_sub(2).map(|handler| frames[handler]).filter(|&frame| !self.is_in_glibc(frame));
             let handler = handler.map(|frame| Location { offset: frame.lookup_offset(), ..frame.location });
@@ -96,8 +109,9 @@ impl Remains<'_> {
         let number =
             argument(2).filter(|number| (1..=64).contains(number) && argument(1) == Some(walk.tid.into()));
         let signal = number.map(|number| Signal(number as i32));
-        let signal = signal.or(names.iter().any(|name| name == "abort").then_some(Signal::ABRT));
-        (signal.is_some() || !names.is_empty()).then_some(Raising { signal })
+        let is_abort = names.iter().any(|name| name == "abort");
+        let signal = signal.or(is_abort.then_some(Signal::ABRT));
+        (signal.is_some() || !names.is_empty()).then_some(Raising { signal, is_abort })
     }
 
     /// The frame of a handler that has just returned to these registers, if it ran on the same stack.

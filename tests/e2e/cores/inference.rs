@@ -79,6 +79,15 @@ fn an_uncaught_exception_has_its_type_and_text() {
 }
 
 #[test]
+fn a_signal_that_faulthandler_passed_on_is_not_blamed_on_what_it_interrupted() {
+    let scratch = Scratch::new();
+    scratch.sh("mkfifo said");
+    let job = "/usr/bin/python3 -X faulthandler -c 'import time; print(flush=True); time.sleep(100)'";
+    scratch.dump(&format!("{job} >said & read word <said; kill -ABRT $!; wait"));
+    assert!(summary(&scratch.core(&["core"])).contains("did not crash by itself"));
+}
+
+#[test]
 fn python_threads_and_the_fault_behind_faulthandler() {
     let scratch = Scratch::new();
     scratch.write(

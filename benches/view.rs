@@ -118,7 +118,7 @@ impl Session {
     fn ready(trace: &str, keys: &str) -> Result<Self> {
         let mut session = Self::start(trace)?;
         session.time_until("Timeline")?;
-        keys.bytes().try_for_each(|key| session.press(key).map(drop))?;
+        keys.bytes().try_for_each(|key| session.press(key))?;
         Ok(session)
     }
 
@@ -143,14 +143,21 @@ impl Session {
         }
     }
 
-    fn press(&mut self, key: u8) -> Result<f64> {
-        let start = Instant::now();
+    fn press(&mut self, key: u8) -> Result<()> {
         self.terminal.write_all(&[key])?;
-        Ok((self.next_frame()? - start).as_secs_f64() * 1e3)
+        self.next_frame().map(drop)
     }
 
+    /// The mean processor time of a press and its frame. On a busy machine the clock would time the scheduler.
     fn time_keys(&mut self, keys: &str) -> Result<f64> {
-        keys.bytes().cycle().take(PRESSES).map(|key| self.press(key)).collect::<Result<_>>().map(median)
+        let before = self.processor_milliseconds()?;
+        keys.bytes().cycle().take(PRESSES).try_for_each(|key| self.press(key))?;
+        Ok((self.processor_milliseconds()? - before) / PRESSES as f64)
+    }
+
+    fn processor_milliseconds(&self) -> Result<f64> {
+        let figures = std::fs::read_to_string(format!("/proc/{}/schedstat", self.child.id()))?;
+        Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e6)
     }
 
     fn peak_megabytes(&self) -> Result<f64> {

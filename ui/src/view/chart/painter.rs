@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use ldtrace_model::event::Ending;
-use ldtrace_model::timeline::{Class, LibraryTrack, RowId};
+use ldtrace_model::timeline::{Class, LibraryTrack, RowId, partition_points};
 use ratatui::style::Style;
 
 use super::callouts::Callout;
@@ -110,21 +110,23 @@ impl Painter<'_, '_> {
     /// A call that outlasts its column is a bar. Of the other rows, each column marks one.
     fn calls(&self, track: &mut Track, rows: &[RowId]) {
         let (trace, scale) = (self.view.trace, self.scale);
-        let columns: Vec<_> = scale.by_column(rows).collect();
+        let pick = |(column, rows): (i32, &[RowId])| {
+            let sampled =
+                rows.iter().rev().take(SAMPLED_ROWS).map(|&row| (trace.timeline.span(row).class, row));
+            let (&last, (_, notable)) = rows.last().zip(sampled.max())?;
+            Some((column, last, trace.timeline.span(last).end_ns, notable))
+        };
+        let columns: Vec<_> = scale.by_column(rows).filter_map(pick).collect();
         let is_sparse = columns.len() as i32 * NAME_COLUMNS < scale.last_column();
-        for (index, &(column, rows)) in columns.iter().enumerate() {
-            let next = columns.get(index + 1).map_or(scale.last_column() + 1, |(next, _)| *next);
-            let sampled = &rows[rows.len().saturating_sub(SAMPLED_ROWS)..];
-            let Some(&last) = sampled.last() else { continue };
-            let end = scale.column(trace.timeline.span(last).end_ns).min(next - 1);
+        for (index, &(column, last, end_ns, row)) in columns.iter().enumerate() {
+            let next = columns.get(index + 1).map_or(scale.last_column() + 1, |next| next.0);
+            let end = scale.column(end_ns).min(next - 1);
             if end > column {
                 let style = self.style_of(last).reversed();
                 track.fill(column..=end, " ", style);
                 track.mark(column, "▏", style);
                 self.name(track, column + 1..=end, last, style);
             } else if column >= 0 {
-                let row =
-                    sampled.iter().copied().max_by_key(|&row| trace.timeline.span(row).class).unwrap_or(last);
                 let span = trace.timeline.span(row);
                 let mark = if span.failed { "!" } else { theme::mark_of(span.class) };
                 track.mark(column, mark, self.style_of(row));
@@ -159,10 +161,10 @@ impl Painter<'_, '_> {
             if is_pinned { ["━", "┣", "┫", "╋"] } else { ["─", "├", "┤", "┼"] };
         let alarm = self.first_alarm(&library.rows).filter(|_| is_pinned);
         let before_flag = |start, end: i32| start..=alarm.map_or(end, |(column, _)| end.min(column));
-        let (mut column, mut lives) = (0, &library.lives[..]);
+        let lives_over = partition_points(&library.lives, &scale.times_ns, |life, now| life.end_ns < now);
+        let mut column = 0;
         while column <= scale.last_column() {
-            let now = scale.window.time_at(column as u16, scale.columns);
-            let (over, rest) = lives.split_at(lives.partition_point(|life| life.end_ns < now));
+            let (over, rest) = library.lives.split_at(lives_over[column as usize]);
             let start =
                 scale.column(rest.first().map_or(timeline.processes[process].end_ns, |life| life.start_ns));
             if is_pinned && over.last().is_some_and(|life| life.unload.is_some()) {
@@ -189,7 +191,7 @@ impl Painter<'_, '_> {
             if life.unload.is_some() {
                 track.mark(end, if start == end { brief } else { closing }, theme::CAUTION.bold());
             }
-            (column, lives) = (end.max(column) + 1, rest);
+            column = end.max(column) + 1;
         }
         alarm.into_iter().for_each(|alarm| self.flag(track, alarm));
     }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use ldtrace_model::timeline::{RowId, Timeline};
+use ldtrace_model::timeline::{RowId, Timeline, partition_points};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -15,15 +15,16 @@ use crate::view::window::Window;
 pub struct Scale {
     pub window: Window,
     pub columns: u16,
-    /// The first row of each column, and the first after the last.
-    edges: Vec<RowId>,
+    /// When each column starts, and when the last ends.
+    pub times_ns: Vec<u64>,
+    /// The first row from each of those times.
+    edges: Vec<usize>,
 }
 
 impl Scale {
     pub fn new(window: Window, columns: u16, timeline: &Timeline) -> Self {
-        let edges =
-            (0..=columns).map(|column| timeline.first_from(window.time_at(column, columns))).collect();
-        Self { window, columns, edges }
+        let times_ns: Vec<_> = (0..=columns).map(|column| window.time_at(column, columns)).collect();
+        Self { window, columns, edges: timeline.first_from_each(&times_ns), times_ns }
     }
 
     pub fn column(&self, time_ns: u64) -> i32 {
@@ -35,13 +36,12 @@ impl Scale {
     }
 
     /// Splits rows by column, leaving out the empty ones. Column -1 has all the earlier rows.
-    pub fn by_column<'a>(&self, mut rows: &'a [RowId]) -> impl Iterator<Item = (i32, &'a [RowId])> {
-        (-1..).zip(&self.edges).filter_map(move |(column, &edge)| {
-            rows.first().filter(|&&first| first < edge)?;
-            let own;
-            (own, rows) = rows.split_at(rows.partition_point(|&row| row < edge));
-            Some((column, own))
-        })
+    pub fn by_column<'a>(&self, rows: &'a [RowId]) -> impl Iterator<Item = (i32, &'a [RowId])> {
+        let ends = partition_points(rows, &self.edges, |&row, edge| (row as usize) < edge);
+        let columns = (-1..)
+            .zip(ends)
+            .scan(0, |start, (column, end)| Some((column, &rows[std::mem::replace(start, end)..end])));
+        columns.filter(|(_, rows)| !rows.is_empty())
     }
 }
 

@@ -33,7 +33,8 @@ pub fn export(options: &Export) -> anyhow::Result<()> {
     };
     let mut output = BufWriter::with_capacity(64 << 10, output);
     let loaded = Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored };
-    let written = loaded.lend(&options.symbols.debug_dir, |trace| export::write(&mut output, trace));
+    let written =
+        loaded.lend(&options.symbols.debug_dir, options.verbose, |trace| export::write(&mut output, trace));
     written.and_then(|()| output.flush()).context("cannot write the export")
 }
 

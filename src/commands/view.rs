@@ -13,7 +13,7 @@ use ldtrace_ui::view::{Files, Screen, View};
 use super::core::with_search;
 use super::events::Code;
 use super::input::Input;
-use super::loaded::Loaded;
+use super::loaded::{Loaded, shown};
 use super::say;
 use crate::arch::Machine;
 use crate::cli::{self, Symbols};
@@ -31,9 +31,11 @@ pub fn view(options: &cli::View) -> anyhow::Result<()> {
     require_terminal()?;
     match (Input::open(options.trace.as_deref()), &options.trace) {
         (Err(error), Some(path)) if matches!(error.downcast_ref(), Some(ReadError::Foreign)) => {
-            with_search(&options.files, &options.symbols, |search, names| view_core(path, search, names))
+            with_search(&options.files, &options.symbols, |search, names| {
+                view_core(path, search, names, options.verbose)
+            })
         }
-        (input, _) => view_trace(input?, &options.symbols),
+        (input, _) => view_trace(input?, &options.symbols, options.verbose),
     }
 }
 
@@ -45,8 +47,8 @@ fn require_terminal() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn view_trace(mut input: Input, symbols: &Symbols) -> anyhow::Result<()> {
-    let stored = input.reader.summary()?;
+fn view_trace(mut input: Input, symbols: &Symbols, verbose: bool) -> anyhow::Result<()> {
+    let stored = input.reader.summary()?.map(|report| shown(report, verbose));
     let mut screen = Screen::open().context(NO_TERMINAL)?;
     let mut events = TimelineBuilder::default();
     loop {
@@ -60,10 +62,10 @@ fn view_trace(mut input: Input, symbols: &Symbols) -> anyhow::Result<()> {
     }
     let damage = input.damage()?;
     let loaded = Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored };
-    loaded.lend(&symbols.debug_dir, |trace| show(screen, trace, damage))
+    loaded.lend(&symbols.debug_dir, verbose, |trace| show(screen, trace, damage))
 }
 
-fn view_core(path: &Path, search: &Search, names: &Symbolizer) -> anyhow::Result<()> {
+fn view_core(path: &Path, search: &Search, names: &Symbolizer, verbose: bool) -> anyhow::Result<()> {
     let mut core = match cores::read(path, search, names) {
         Err(cores::Error::NotACore) => {
             bail!("{}: this is not an ldtrace trace, or a core file", path.display())
@@ -73,7 +75,7 @@ fn view_core(path: &Path, search: &Search, names: &Symbolizer) -> anyhow::Result
     core.events.iter_mut().for_each(|event| event.time_ns *= CORE_TICK_NS);
     // A source file that is newer than the core has changed since.
     core.head.start_unix_ns = path.metadata()?.modified()?.duration_since(UNIX_EPOCH)?.as_nanos() as u64;
-    let report = &core.diagnose(names).report;
+    let report = &shown(core.diagnose(names).report, verbose);
 
     let mut events = TimelineBuilder::default();
     core.events.drain(..).for_each(|event| events.add(&Entry::Event(event), &core.tables));
@@ -91,13 +93,13 @@ fn show(screen: Screen, trace: Trace, notice: Option<String>) -> anyhow::Result<
 }
 
 /// For `run --view`, which ends as its job did whatever happens here.
-pub fn view_after_run(path: &Path, symbols: &Symbols) {
+pub fn view_after_run(path: &Path, options: &cli::Run) {
     // They were blocked to be passed on to the job.
     signals::set_mask(SignalSet(0));
     let show = || {
         retake_terminal().context(NO_TERMINAL)?;
         require_terminal()?;
-        view_trace(Input::open(Some(path))?, symbols)
+        view_trace(Input::open(Some(path))?, &options.symbols, options.verbose)
     };
     show().unwrap_or_else(|error| say(format_args!("{error:#}")));
 }

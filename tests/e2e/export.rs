@@ -51,6 +51,14 @@ fn ranks_are_processes_slices_nest_and_findings_are_marked() {
 }
 
 #[test]
+fn notes_are_marked_only_when_they_are_asked_for() {
+    let scratch = built_by("mpicc.openmpi", &["mpi_hello"]);
+    scratch.trace(&["mpirun.openmpi", "-n", "1", "./mpi_hello"]);
+    assert!(matching(&exported(&scratch), json!({"cat": "finding"})).is_empty());
+    assert!(scratch.ldtrace(&["export", "-v", TRACE]).stdout.contains(r#""severity":"note""#));
+}
+
+#[test]
 fn it_replaces_an_older_export_and_nothing_else() {
     let scratch = Scratch::new();
     scratch.trace(&["true"]);

@@ -66,7 +66,13 @@ impl View<'_> {
             scroll =
                 Scroll { top: 0, ..scroll }.showing(lanes.story.end.saturating_sub(height)..lanes.story.end);
         }
-        scroll = scroll.showing(lanes.selected..lanes.selected + 1);
+        // What a lane opens into is to be seen.
+        let below = if lanes.current().fold == Some(true) && !lanes.story.contains(&lanes.selected) {
+            height / 2
+        } else {
+            0
+        };
+        scroll = scroll.showing(lanes.selected..lanes.selected + 1 + below);
         lanes.top = scroll.top;
         scroll
     }

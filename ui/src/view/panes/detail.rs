@@ -14,6 +14,8 @@ use crate::view::{View, theme};
 
 /// `r15`, a space, 16 digits after `0x`, and a gap.
 const REGISTER_COLUMNS: usize = 24;
+/// A file name that is cut shorter says nothing.
+const READABLE_COLUMNS: usize = 10;
 
 impl View<'_> {
     pub(super) fn draw_detail(&mut self, buffer: &mut Buffer, area: Rect, mark: Mark) -> Scroll {
@@ -66,7 +68,12 @@ fn frame_line(frame: &Frame, row: &StackRow, width: usize) -> Text {
     let room = width.saturating_sub(library.width() + 1);
     let source = frame.source().and_then(|source| row.text.rfind(&format!(" {source}")));
     let (name, remark) = row.text.split_at(source.unwrap_or(row.text.len()));
-    let remark = fitted(remark, room.saturating_sub(name.len()).max(room / 2), theme::FAINT);
+    let left_over = room.saturating_sub(name.len()).max(room / 3);
+    let remark = fitted(
+        remark,
+        if left_over < remark.len().min(READABLE_COLUMNS) { 0 } else { left_over },
+        theme::FAINT,
+    );
     let name = fitted(name, room - remark.width(), if frame.plumbing { theme::FAINT } else { theme::PLAIN });
     let gap = width.saturating_sub(name.width() + remark.width() + library.width());
     Line::from(vec![name, remark, span(" ".repeat(gap), theme::PLAIN), library])

@@ -177,11 +177,14 @@ impl Layout {
         for index in 0..characters {
             let mut unit = [0; 4];
             memory.fill(data.wrapping_add(index * width), unit.get_mut(..width as usize)?)?;
-            let character = char::from_u32(u32::from_le_bytes(unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
-            *buffer.get_mut(length..)?.first_chunk_mut()? = {
-                let mut encoded = [0; 4];
-                length += character.encode_utf8(&mut encoded).len();
-                encoded
+            let encoded: &mut [u8; 4] = buffer.get_mut(length..)?.first_chunk_mut()?;
+            length += match char::from_u32(u32::from_le_bytes(unit)) {
+                Some(character) => character.encode_utf8(encoded).len(),
+                // A lone surrogate stands for a byte of a file's name that Python could not decode.
+                None => {
+                    *encoded = unit;
+                    1
+                }
             };
         }
         Some(length)

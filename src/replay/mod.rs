@@ -59,7 +59,9 @@ impl Job {
         match &event.kind {
             EventKind::Fork { child } => _ = self.add(self.processes[index].fork(index, *child, event)),
             EventKind::Kill { target, signal: Signal::KILL } => {
-                if let Some(&victim) = self.last_with_pid.get(&target.unsigned_abs()) {
+                // Zero is the sender's own group.
+                let pid = if *target == 0 { event.pid } else { target.unsigned_abs() };
+                if let Some(&victim) = self.last_with_pid.get(&pid) {
                     self.kills.entry(victim).or_insert((index, event.time_ns));
                 }
             }

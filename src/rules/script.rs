@@ -9,7 +9,8 @@ use crate::symbols::Names;
 
 const INTERPRETER_LOOP: &str = "_PyEval_EvalFrameDefault";
 /// They call native code on a script's behalf.
-const BRIDGES: [&str; 4] = ["_ctypes.", "_cffi_backend.", "libffi", "_posixsubprocess."];
+const BRIDGES: [&str; 6] =
+    ["MPI.cpython", "MPI.abi3", "_ctypes.", "_cffi_backend.", "libffi", "_posixsubprocess."];
 const LOADING_MODULES: [&str; 4] =
     ["/ctypes/__init__.py", "/importlib/__init__.py", "/cffi/api.py", "/ctypeslib.py"];
 
@@ -24,16 +25,14 @@ fn named(frame: &ScriptFrame) -> report::Frame {
         file: Some(frame.file.to_string()),
         line: Some(frame.line),
         python: true,
+        plumbing: LOADING_MODULES.iter().any(|end| frame.file.as_bytes().ends_with(end.as_bytes())),
         ..report::Frame::default()
     }
 }
 
 /// The import or `ctypes` line, as `app.py:3`.
 pub(super) fn line(stack: &Stack) -> Option<String> {
-    let is_own = |frame: &&ScriptFrame| {
-        !LOADING_MODULES.iter().any(|end| frame.file.as_bytes().ends_with(end.as_bytes()))
-    };
-    named(stack.script.iter().find(is_own)?).source()
+    stack.script.iter().map(named).find(|frame| !frame.plumbing)?.source()
 }
 
 pub(super) fn merge(

@@ -56,6 +56,7 @@ impl<'a> SymbolTable<'a> {
                 entry.is_local,
                 entry.name.iter().take_while(|&&byte| byte == b'_').count(),
                 entry.name.len(),
+                entry.name.iter().any(u8::is_ascii_uppercase),
                 entry.name,
             )
         })?;

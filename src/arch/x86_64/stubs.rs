@@ -9,13 +9,14 @@ use ldtrace_probes::probe::Probe;
 use ldtrace_probes::recorder::arch::RED_ZONE;
 
 use super::code::is_direct_jump;
-use super::windows::{JUMP_BYTES, Windows, falls_through};
+use super::windows::{JUMP_BYTES, SHORT_JUMP_BYTES, Windows, falls_through};
 use crate::arch::{PC, Registers, SP};
 
 /// How far apart a library and its stubs may be, with a margin for the stubs' own length.
 pub const JUMP_REACH: u64 = (1 << 31) - (1 << 20);
 
 const JMP: u8 = 0xe9;
+const SHORT_JMP: u8 = 0xeb;
 const PUSH_RAX: u8 = 0x50;
 /// `lea displacement(%rip), %rax`.
 const LEA_TO_RAX: [u8; 3] = [0x48, 0x8d, 0x05];
@@ -42,7 +43,21 @@ pub struct Patch {
     /// In the library's file.
     pub address: u64,
     pub original: Vec<u8>,
-    stub_offset: usize,
+    jump: Jump,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Jump {
+    ToStub {
+        offset: usize,
+    },
+    /// From the middle of another window, for a short jump to land on.
+    Hop {
+        offset: usize,
+    },
+    Short {
+        to: u64,
+    },
 }
 
 /// The stubs of one file, for any place in any process. They start with the trampoline's address.
@@ -80,19 +95,29 @@ impl Stubs {
                 .next()
                 .is_some()
         };
-        stubs.patches.sort_by_key(is_jumped_into);
+        stubs.patches.sort_by_key(|patch| match patch.jump {
+            Jump::ToStub { .. } => u8::from(is_jumped_into(patch)),
+            Jump::Hop { .. } => 2,
+            Jump::Short { .. } => 3,
+        });
         stubs
     }
 
     fn add_window(&mut self, windows: &Windows, window: Range<u64>) {
         let source = windows.code.source;
-        let original =
-            source.bytes_at(window.start).iter().take((window.end - window.start) as usize).copied();
-        self.patches.push(Patch {
-            address: window.start,
-            original: original.collect(),
-            stub_offset: self.code.len(),
-        });
+        let patch = |address: u64, bytes: u64, jump| Patch {
+            address,
+            original: source.bytes_at(address).iter().take(bytes as usize).copied().collect(),
+            jump,
+        };
+        let (bytes, offset) = (window.end - window.start, self.code.len());
+        match windows.hops.get(&window.start).filter(|_| bytes < JUMP_BYTES) {
+            Some(&to) => self.patches.extend([
+                patch(to, JUMP_BYTES, Jump::Hop { offset }),
+                patch(window.start, bytes, Jump::Short { to }),
+            ]),
+            None => self.patches.push(patch(window.start, bytes, Jump::ToStub { offset })),
+        }
         for (&address, instruction) in windows.code.instructions.range(window.clone()) {
             self.moved.insert(address, self.code.len());
             if let Some(&probe) = windows.probes.get(&address) {
@@ -222,7 +247,15 @@ impl Patch {
     /// The jump that replaces the window. The bytes after it stay, though nothing runs them.
     pub fn link(&self, place: u64, bias: u64) -> Option<Vec<u8>> {
         let from = bias.wrapping_add(self.address).wrapping_add(JUMP_BYTES);
-        Some([&[JMP][..], &distance(from, place + self.stub_offset as u64)?].concat())
+        match self.jump {
+            Jump::ToStub { offset } | Jump::Hop { offset } => {
+                Some([&[JMP][..], &distance(from, place + offset as u64)?].concat())
+            }
+            Jump::Short { to } => Some(vec![
+                SHORT_JMP,
+                i8::try_from(to.wrapping_sub(self.address + SHORT_JUMP_BYTES) as i64).ok()? as u8,
+            ]),
+        }
     }
 }
 

@@ -3,6 +3,9 @@
 //! A window is a run of whole instructions, at least as long as the jump, that moves into a stub. Nothing
 //! may enter it past its first byte, except by a jump that has itself moved into a stub. A call moves
 //! only as a window's last instruction, and every return address stays what it would have been.
+//!
+//! Where only a short jump fits, as between a last call and its `ret`, it hops to a long one that is put in the
+//! unused part of a nearby window.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,6 +16,9 @@ use ldtrace_probes::probe::Probe;
 use super::code::{Disassembly, is_direct_jump, is_padding};
 
 pub(super) const JUMP_BYTES: u64 = 5;
+pub(super) const SHORT_JUMP_BYTES: u64 = 2;
+/// With a margin for the window that is hopped to.
+const HOP_REACH: u64 = 96;
 /// How far from its probe a window may reach, in instructions.
 const MAX_REACH: usize = 8;
 
@@ -22,6 +28,8 @@ pub struct Windows<'a> {
     pub(super) ranges: BTreeMap<u64, u64>,
     /// Each runs just before the instruction at its address.
     pub(super) probes: BTreeMap<u64, Probe>,
+    /// From the start of each window that is too short for a jump to where its jump is.
+    pub(super) hops: BTreeMap<u64, u64>,
 }
 
 /// What may be moved beside the probed instructions. Each includes the one before.
@@ -51,7 +59,7 @@ fn can_move(instruction: &Instruction) -> bool {
 impl<'a> Windows<'a> {
     /// The disassembly must be complete: a function added later could jump into a window.
     pub fn new(code: &'a Disassembly<'a>) -> Self {
-        Self { code, ranges: BTreeMap::new(), probes: BTreeMap::new() }
+        Self { code, ranges: BTreeMap::new(), probes: BTreeMap::new(), hops: BTreeMap::new() }
     }
 
     /// Returns false, and changes nothing, if no probe fits there.
@@ -60,7 +68,8 @@ impl<'a> Windows<'a> {
             Some(placed) => *placed == probe,
             None => {
                 let mut liberties = [Liberty::Nothing, Liberty::JumpsIn, Liberty::ClosingCall].into_iter();
-                liberties.any(|liberty| self.cover(address, liberty))
+                (liberties.any(|liberty| self.cover(address, liberty))
+                    || self.cover_by_hop(address).is_some())
                     && self.probes.insert(address, probe).is_none()
             }
         }
@@ -75,7 +84,7 @@ impl<'a> Windows<'a> {
         if self.window_of(address).is_some() {
             return true;
         }
-        for window in self.candidates(address) {
+        for window in self.candidates(address, JUMP_BYTES) {
             let Some(jumps_in) = self.jumps_into(&window, address) else { continue };
             let last = self.code.instructions.range(window.clone()).next_back();
             let ends_in_call = last.is_some_and(|(_, last)| last.is_call_near());
@@ -85,8 +94,7 @@ impl<'a> Windows<'a> {
                 continue;
             }
             let before = self.ranges.clone();
-            self.ranges.retain(|start, _| !window.contains(start));
-            self.ranges.insert(window.start, window.end);
+            self.add(&window);
             let movable = |jump: &u64| self.code.instructions.get(jump).is_some_and(can_move);
             if jumps_in.iter().all(movable) && jumps_in.iter().all(|&jump| self.cover(jump, Liberty::Nothing))
             {
@@ -97,8 +105,36 @@ impl<'a> Windows<'a> {
         false
     }
 
+    fn add(&mut self, window: &Range<u64>) {
+        self.ranges.retain(|start, _| !window.contains(start));
+        self.ranges.insert(window.start, window.end);
+    }
+
+    fn cover_by_hop(&mut self, address: u64) -> Option<()> {
+        let closed = |around: u64, bytes: u64| {
+            let windows =
+                self.candidates(around, bytes).into_iter().filter(move |window| window.contains(&around));
+            windows
+                .filter(move |window| self.jumps_into(window, around).is_some_and(|jumps| jumps.is_empty()))
+        };
+        let short =
+            closed(address, SHORT_JUMP_BYTES).find(|window| window.end - window.start < JUMP_BYTES)?;
+        let is_free = |host: &Range<u64>| {
+            (host.end <= short.start || short.end <= host.start)
+                && host.start.abs_diff(short.start) < HOP_REACH
+                && self.hops.values().all(|hop| !host.contains(hop))
+        };
+        let near =
+            self.code.instructions.range(short.start.saturating_sub(HOP_REACH)..short.start + HOP_REACH);
+        let host = near.flat_map(|(&around, _)| closed(around, 2 * JUMP_BYTES)).find(is_free)?;
+        self.add(&host);
+        self.add(&short);
+        self.hops.insert(short.start, host.start + JUMP_BYTES);
+        Some(())
+    }
+
     /// Shortest first, each grown to swallow the windows that it overlaps.
-    fn candidates(&self, address: u64) -> Vec<Range<u64>> {
+    fn candidates(&self, address: u64, min_bytes: u64) -> Vec<Range<u64>> {
         let instructions = &self.code.instructions;
         let Some(probed) = instructions.get(&address) else { return Vec::new() };
         let starts = instructions.range(..=address).rev().take(MAX_REACH).map(|(&start, _)| start);
@@ -116,7 +152,7 @@ impl<'a> Windows<'a> {
             .flat_map(|start| ends.iter().filter(move |&&end| start < end).map(move |&end| grown(start, end)))
             .collect();
         windows
-            .retain(|window| window.end - window.start >= JUMP_BYTES && self.can_move_whole(window, address));
+            .retain(|window| window.end - window.start >= min_bytes && self.can_move_whole(window, address));
         windows.sort_by_key(|window| (window.end - window.start, window.start));
         windows
     }

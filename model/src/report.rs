@@ -28,6 +28,9 @@ pub struct Report {
     /// ldtrace ended the job for taking too long.
     #[serde(default)]
     pub timed_out: bool,
+    /// How many findings `--suppress` left out.
+    #[serde(default)]
+    pub suppressed: u64,
 }
 
 impl Report {
@@ -36,7 +39,9 @@ impl Report {
     }
 
     pub fn suppress(&mut self, suppressions: &[Suppression]) {
-        self.findings.retain(|finding| !suppressions.iter().any(|suppression| suppression.covers(finding)));
+        let is_covered =
+            |finding: &mut Finding| suppressions.iter().any(|suppression| suppression.covers(finding));
+        self.suppressed += self.findings.extract_if(.., is_covered).count() as u64;
     }
 
     /// Takes in the report of another part of the job.
@@ -202,6 +207,9 @@ pub struct Frame {
     /// A signal arrived here; the frames before this one are its handler's.
     #[serde(skip_serializing_if = "is_false")]
     pub interrupted: bool,
+    /// It ended in a jump, so its line is not known.
+    #[serde(skip_serializing_if = "is_false")]
+    pub tail_call: bool,
     /// Found without unwind tables.
     #[serde(skip_serializing_if = "is_false")]
     pub guessed: bool,

@@ -63,6 +63,8 @@ pub enum FrameKind {
     Interrupted,
     /// A return address that was found without unwind tables.
     Guessed,
+    /// The location is the start of a function that is known to be running, but ended in a jump and left no frame.
+    TailCaller,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,7 +81,7 @@ impl Frame {
     /// A return address may already belong to the next line, or the next function.
     pub fn lookup_offset(&self) -> u64 {
         match self.kind {
-            FrameKind::Innermost | FrameKind::Interrupted => self.location.offset,
+            FrameKind::Innermost | FrameKind::Interrupted | FrameKind::TailCaller => self.location.offset,
             FrameKind::Caller | FrameKind::Guessed => self.location.offset.wrapping_sub(1),
         }
     }

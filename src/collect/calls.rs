@@ -6,7 +6,7 @@
 use ldtrace_model::Text;
 use ldtrace_model::event::EventKind;
 
-use ldtrace_model::tables::ScriptFrame;
+use ldtrace_model::tables::{Location, ScriptFrame};
 
 use crate::memory::Memory;
 
@@ -24,7 +24,9 @@ pub enum Shape {
         reports_errors: bool,
     },
     /// A constructor, destructor or exit handler, which is seen from its caller.
-    Hook,
+    Hook {
+        function: Location,
+    },
     Exit,
 }
 
@@ -41,6 +43,10 @@ pub struct OpenCalls {
     calls: Vec<OpenCall>,
     /// An error is raised again by each layer that it passes.
     last_error: Option<Text>,
+    /// What the thread was started with, until that is over.
+    pub routine: Option<Location>,
+    /// The routine of the thread that this one is about to start.
+    pub starting: Option<Location>,
     routine_has_ended: bool,
     /// The Python frames that go with the thread's next record.
     pub script: Vec<ScriptFrame>,
@@ -74,8 +80,16 @@ impl OpenCalls {
     }
 
     pub fn leave_hook(&mut self, sp: u64) -> Option<EventKind> {
-        let left = self.calls.pop_if(|call| call.sp == sp && call.shape == Shape::Hook);
+        let left = self.calls.pop_if(|call| call.sp == sp && matches!(call.shape, Shape::Hook { .. }));
         left.map(|_| EventKind::Return { result: None, error: None })
+    }
+
+    /// The open hook that was entered with this stack pointer.
+    pub fn hook_at(&self, sp: u64) -> Option<Location> {
+        self.calls.iter().rev().take(CHECKED_CALLS).find_map(|call| match call.shape {
+            Shape::Hook { function } if call.sp == sp => Some(function),
+            _ => None,
+        })
     }
 
     pub fn is_exiting(&self) -> bool {
@@ -84,7 +98,9 @@ impl OpenCalls {
 
     /// Returns whether that is news. `exit` passes the same probe.
     pub fn end_routine(&mut self) -> bool {
-        !self.is_exiting() && !std::mem::replace(&mut self.routine_has_ended, true)
+        let is_news = !self.is_exiting() && !std::mem::replace(&mut self.routine_has_ended, true);
+        self.routine.take_if(|_| is_news);
+        is_news
     }
 
     /// Returns whether the error is news that no call will return.

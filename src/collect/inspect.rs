@@ -81,8 +81,7 @@ impl Collector {
 
     fn snapshot(&mut self, at: Origin, inspection: &Inspection, python: Option<Layout>) -> Snapshot {
         let memory = ReadAhead::new(&*inspection.memory);
-        let map = self.process(at).map.clone();
-        let mut unwound = self.unwinder.unwind(inspection.unpatched_registers, &memory, &*map);
+        let mut unwound = self.unwind(at, inspection.unpatched_registers, &memory);
         // The outermost position is on the stack that the open calls are on.
         if let Some(position) = unwound.positions.last() {
             self.abandon_left_calls(at, position.sp.0, None, Some(&memory));

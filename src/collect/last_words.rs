@@ -26,6 +26,9 @@ const ABORT_MESSAGES: [&str; 9] = [
     "Assertion",
     "Check failed",
 ];
+/// A message with one of these is about something that the program got over.
+const TOLERANT_WORDS: [&str; 10] =
+    ["note:", "warning", "info:", "optional", "continuing", "fall", "skip", "ignor", "disabl", "without"];
 /// A program raises one of these in place of a failed import or load.
 const LOAD_EXCEPTIONS: [&str; 4] = ["ImportError", "ModuleNotFoundError", "OSError", "RuntimeError"];
 
@@ -39,7 +42,7 @@ pub struct Output {
     loader_line: Vec<u8>,
 }
 
-pub fn may_stand_for_failed_load(exception: &str) -> bool {
+fn may_stand_for_failed_load(exception: &str) -> bool {
     LOAD_EXCEPTIONS.contains(&exception)
 }
 
@@ -124,19 +127,35 @@ impl Output {
             true => stdout.trim_end().lines().next_back().unwrap_or_default(),
             false => &text[start_of_causes(&text, last_line)..],
         };
-        let last_line =
-            words.trim_end().lines().next_back().filter(|_| exception.is_none_or(may_stand_for_failed_load));
+        let final_line = words.trim_end().lines().next_back().unwrap_or_default();
+        let last_line = Some(final_line).filter(|_| exception.is_none_or(may_stand_for_failed_load));
         let is_named = |error: &str| {
             let subject = LoadError::parse(error).subject();
             subject.len() >= MIN_SUBJECT_BYTES && last_line.is_some_and(|line| line.contains(subject))
         };
+        let is_tolerated = |error: &str| {
+            let own_words =
+                words.replace(error, "").replace(LoadError::parse(error).subject(), "").to_lowercase();
+            exception.is_none() && TOLERANT_WORDS.iter().any(|word| own_words.contains(word))
+        };
         let errors = |test: &dyn Fn(&str) -> bool| {
-            self.errors.iter().filter(|error| test(&error.to_str())).cloned().collect()
+            self.errors
+                .iter()
+                .filter(|error| test(&error.to_str()) && !is_tolerated(&error.to_str()))
+                .cloned()
+                .collect()
+        };
+        let lacks_something = match exception {
+            Some(name) => {
+                may_stand_for_failed_load(name) || name == "NameError" || final_line.contains("'NoneType'")
+            }
+            None => !words.is_empty(),
         };
         let found = LastWords {
             loader_errors: errors(&|error| words.contains(error)),
             named_errors: errors(&is_named),
             exception: exception.map(Text::from),
+            may_follow_failed_load: lacks_something && !self.errors.is_empty(),
         };
         (found != LastWords::default()).then_some(found)
     }
@@ -213,6 +232,7 @@ mod tests {
             "During handling of the above exception, another exception occurred:",
             "ValueError"
         )));
+        assert!(!quotes_error(&format!("warning: {ERROR}\n")));
         assert!(!quotes_error(&format!("{import}usage: a.py FILE\n")));
     }
 

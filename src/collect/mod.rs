@@ -10,9 +10,10 @@ mod loads;
 mod narrator;
 pub mod privacy;
 mod records;
+mod stacks;
 
 pub use address_map::{AddressMap, Mapped};
-pub use last_words::{is_runtime_message, may_stand_for_failed_load};
+pub use last_words::is_runtime_message;
 pub use loads::VDSO_NAME;
 pub use narrator::{Narrator, Struck};
 
@@ -125,7 +126,10 @@ impl Collector {
                 self.processes.insert(child, copy);
                 self.emit(at, EventKind::Fork { child });
             }
-            Content::ThreadStart { thread } => self.emit(at, EventKind::ThreadStart { thread }),
+            Content::ThreadStart { thread } => {
+                self.calls(Origin { tid: thread, ..at }).routine = self.calls(at).starting.take();
+                self.emit(at, EventKind::ThreadStart { thread });
+            }
             Content::ThreadExit => {
                 self.process(at).threads.remove(&at.tid);
                 self.emit(at, EventKind::ThreadExit);

@@ -2,7 +2,6 @@
 
 use ldtrace_model::event::{Action, Call, Callback, EventKind};
 use ldtrace_model::signal::Signal;
-use ldtrace_model::tables::{Stack, StackId};
 use ldtrace_model::{Address, Text};
 use ldtrace_probes::layout::MarkValues;
 use ldtrace_probes::probe::ProbeKind;
@@ -109,7 +108,10 @@ impl Collector {
                 self.enter_hook(at, handler_sp, call);
             }
             ProbeKind::RegisterForkHandlers => self.on_register_fork_handlers(at, record),
-            ProbeKind::CreateThread => self.register(at, record, Callback::ThreadRoutine, third),
+            ProbeKind::CreateThread => {
+                self.calls(at).starting = Some(self.process(at).map.locate(third));
+                self.register(at, record, Callback::ThreadRoutine, third);
+            }
             ProbeKind::RoutineEnd => {
                 if self.calls(at).end_routine() {
                     self.emit(at, EventKind::RoutineEnd);
@@ -127,13 +129,6 @@ impl Collector {
             | ProbeKind::Ptrace => {}
         }
         self.calls(at).script.clear();
-    }
-
-    pub(super) fn stack_of(&mut self, at: Origin, record: &Record) -> Option<StackId> {
-        let (registers, memory) = record.stack()?;
-        let unwound = self.unwinder.unwind(registers, &memory, &*self.processes.get(&at.pid)?.map);
-        let script = self.calls(at).script.clone();
-        Some(self.intern(Stack { script, ..unwound.stack }))
     }
 
     pub(super) fn abandon_left_calls(
@@ -173,7 +168,12 @@ impl Collector {
     }
 
     fn enter_hook(&mut self, at: Origin, sp: u64, call: Call) {
-        self.calls(at).enter(sp, Shape::Hook);
+        if let Call::Constructor { function, .. }
+        | Call::Destructor { function, .. }
+        | Call::ExitHandler { function, .. } = call
+        {
+            self.calls(at).enter(sp, Shape::Hook { function });
+        }
         self.emit(at, EventKind::Enter { call, stack: None });
     }
 

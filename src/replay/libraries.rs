@@ -30,6 +30,7 @@ pub struct LibraryState {
     pub unloaded: Option<Moment>,
     /// Its first destructors and exit handlers to have started.
     pub teardown: Vec<Rc<Invocation>>,
+    pub finished_teardowns: usize,
     /// The first `dlsym` calls on its handle.
     pub lookups: Vec<Lookup>,
 }
@@ -114,7 +115,17 @@ impl Libraries {
         let known = Rc::make_mut(&mut self.known);
         known.handles.extend(Some((tables.library(id).handle, id)).filter(|(handle, _)| handle.0 != 0));
         let (opened, closed, unloaded, teardown, lookups) = Default::default();
-        let state = LibraryState { id, loaded, opened, open_count: 0, closed, unloaded, teardown, lookups };
+        let state = LibraryState {
+            id,
+            loaded,
+            opened,
+            open_count: 0,
+            closed,
+            unloaded,
+            teardown,
+            finished_teardowns: 0,
+            lookups,
+        };
         Rc::make_mut(known.states.entry(id).or_insert(Rc::new(state)))
     }
 
@@ -159,6 +170,12 @@ impl Libraries {
     }
 
     pub(super) fn leave(&mut self, invocation: &Rc<Invocation>, result: Option<u64>) {
+        if let Call::Destructor { library: owner, .. } | Call::ExitHandler { owner: Some(owner), .. } =
+            invocation.call
+            && let Some(library) = self.change(Some(owner))
+        {
+            library.finished_teardowns = library.teardown.len();
+        }
         let Some(result) = result.map(Address) else { return };
         match invocation.call {
             Call::Dlopen { .. } => {

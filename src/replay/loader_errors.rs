@@ -84,6 +84,8 @@ impl LoaderErrors {
             (EventKind::LastWords(words), _) => {
                 self.last_words.loader_errors.extend(words.loader_errors.iter().cloned());
                 self.last_words.named_errors.extend(words.named_errors.iter().cloned());
+                self.last_words.may_follow_failed_load |=
+                    words.may_follow_failed_load && self.last_words.exception.is_none();
                 self.last_words.exception = self.last_words.exception.take().or(words.exception.clone());
             }
             _ => {}

@@ -1,6 +1,6 @@
 //! A process that called `MPI_Abort`, or that was killed from outside the job.
 
-use ldtrace_model::event::Call;
+use ldtrace_model::event::{Call, Ending};
 use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_model::signal::Signal;
 
@@ -9,25 +9,13 @@ use super::scene::Scene;
 use crate::replay::Failure;
 
 pub fn find(scene: &Scene) -> Vec<Draft> {
-    aborted(scene).or_else(|| killed(scene)).into_iter().collect()
+    aborted(scene).or_else(|| killed(scene)).or_else(|| killed_from_within(scene)).into_iter().collect()
 }
 
 fn aborted(scene: &Scene) -> Option<Draft> {
     let abort = scene.process.image.runtimes.abort.as_ref()?;
     let Call::Runtime { arguments: [_, code], .. } = abort.call else { return None };
-    // Fortran and Python reach it through the bindings' own function of that name.
-    let is_binding = |name: String| {
-        name.to_ascii_lowercase().contains("abort") && name.to_ascii_lowercase().contains("mpi")
-    };
-    let is_mpi = |library| {
-        scene.library_name(library).to_ascii_lowercase().trim_start_matches("lib").starts_with("mpi")
-    };
-    let mut callers = scene.own_frames(&abort.at).skip(1);
-    let caller = callers.find(|&frame| {
-        !scene.function(frame).is_some_and(is_binding)
-            && !frame.location.library.is_some_and(|id| is_mpi(id) && !scene.is_program(id))
-    });
-    let mut summary = format!("{} called MPI_Abort", scene.actor(caller, &abort.at));
+    let mut summary = format!("{} called MPI_Abort", scene.caller_title(abort));
     summary.extend(scene.head.core.is_none().then(|| format!(" with code {}", code as i32)));
     let exception = scene.process.image.loader_errors.last_words.exception.as_ref();
     summary.extend(exception.map(|exception| format!(", after an uncaught {exception}")));
@@ -62,5 +50,30 @@ fn killed(scene: &Scene) -> Option<Draft> {
     } else {
         "Look for a limit of the scheduler, and at dmesg."
     });
+    Some(draft)
+}
+
+/// A parent or launcher that ends its children is only tidying up.
+fn killed_from_within(scene: &Scene) -> Option<Draft> {
+    let Some(Failure::Killed { signal: Signal::KILL, sender: Some(sender), .. }) =
+        scene.job.failure(scene.index)
+    else {
+        return None;
+    };
+    let mut lineage = std::iter::once(scene.index).chain(scene.job.ancestors(scene.index));
+    let job_ending = scene.job.processes.first()?.ending()?;
+    let is_jobs_end =
+        [Ending::Signal(Signal::KILL), Ending::Status(128 + Signal::KILL.0 as u8)].contains(&job_ending);
+    if !is_jobs_end || lineage.any(|index| scene.job.processes[index].pid == sender) {
+        return None;
+    }
+    let summary = format!(
+        "{} was ended by a SIGKILL from {}, another process of the job",
+        scene.process.name(),
+        scene.process_name(sender)
+    );
+    let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);
+    draft.explains_failure = true;
+    draft.note(format!("The sender was pid {sender}."));
     Some(draft)
 }

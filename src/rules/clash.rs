@@ -2,6 +2,7 @@
 
 use ldtrace_model::event::Binding;
 use ldtrace_model::report::{Confidence, Kind};
+use ldtrace_model::signal::Signal;
 use ldtrace_model::tables::{Frame, LibraryId};
 use ldtrace_probes::interfaces;
 
@@ -118,7 +119,11 @@ impl<'a> Clash<'a> {
         let is_tested = [referrer, winner].iter().all(|&library| scene.is_packaged(library));
         let has_fault = scene.process.fatal_fault().is_some();
         let faulting = running.first().and_then(|(frame, _)| frame.location.library);
-        if is_routine || !scene.has_failed_by_itself() {
+        // A program may replace a library's function on purpose, and an accident tends to end in a bad pointer.
+        let is_arithmetic =
+            scene.process.fatal_fault().is_some_and(|fault| fault.first.delivery.signal == Signal::FPE);
+        let may_be_meant = scene.is_program(winner) && !self.won.is_data && is_arithmetic;
+        if is_routine || may_be_meant || !scene.has_failed_by_itself() {
             None
         } else if has_fault
             && running

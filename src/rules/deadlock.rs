@@ -107,7 +107,7 @@ pub(super) fn lock_name(scene: &Scene, wait: Wait) -> String {
     match wait {
         _ if is_loader_lock(scene, wait) => "a loader lock".into(),
         Wait::Lock { lock, .. } => {
-            scene.function(Frame::at(lock)).map_or("a lock".into(), |name| format!("the lock {name}"))
+            scene.function(Frame::at(lock)).map_or("a lock".into(), |name| format!("the lock `{name}`"))
         }
         Wait::Interpreter { .. } => "the GIL".into(),
         Wait::Join { .. } => "a thread to end".into(),
@@ -142,7 +142,11 @@ fn waiting(scene: &Scene, thread: &StalledThread) -> String {
 fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
     let waits = chain.iter().map(|thread| waiting(scene, thread)).collect::<Vec<_>>().join("; ");
     let (summary, confidence) = match (knot, chain.len()) {
-        (Knot::Cycle, 1) => (format!("{waits}, which the same thread holds"), Confidence::Proven),
+        // glibc lets any thread unlock a plain mutex.
+        (Knot::Cycle, 1) => (
+            format!("{waits}, which the same thread holds"),
+            if is_all_blocked(scene) { Confidence::Proven } else { Confidence::Likely },
+        ),
         (Knot::Cycle, count) => (format!("{count} threads wait for each other: {waits}"), Confidence::Proven),
         (Knot::AbandonedLock, _) => (
             format!("{waits}, left locked by a dlopen that an exception or longjmp cut short"),
@@ -163,7 +167,10 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
         let places: String = scene.whereabouts(&thread.at).iter().map(|place| format!(", {place}")).collect();
         let holder = blocker(thread.wait).map(|tid| match thread.wait {
             Wait::Join { .. } => format!(": thread {tid}"),
-            _ => format!(", held by thread {tid}"),
+            Wait::Lock { lock, .. } => {
+                format!(" at {}, which thread {tid} holds", scene.tables.address_of(lock))
+            }
+            _ => format!(", which thread {tid} holds"),
         });
         draft.clue(
             "waits",
@@ -178,6 +185,10 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
     }
     draft.advise(if chain.iter().any(|thread| is_loader_lock(scene, thread.wait)) {
         "Constructors, destructors and dl_iterate_phdr callbacks run with a loader lock held: in them, wait for no thread or lock, and do not call the loader from a callback."
+    } else if chain.iter().any(|thread| matches!(thread.wait, Wait::Interpreter { .. })) {
+        "Release the GIL before waiting for a lock or a thread, and take it only while holding no other lock."
+    } else if knot == Knot::Cycle && chain.len() == 1 {
+        "Do not call back into code that takes a lock which is already held, or make the lock recursive."
     } else if knot == Knot::Cycle {
         "Take these locks in one order everywhere, and hold none while waiting for a thread."
     } else {

@@ -140,7 +140,7 @@ fn split_openmp(scene: &Scene) -> Option<Draft> {
     }
     draft.note(format!("To {asked}, every thread is number 0 of a team of one."));
     draft.note_provenance(scene, [region.winner, query.winner, query.referrer]);
-    draft.advise(format!("Build {asker} and {starter} with the same compiler's -fopenmp."));
+    draft.advise(format!("Build and link {asker} with the compiler and -fopenmp that go with {owner}."));
     Some(draft)
 }
 

@@ -106,7 +106,11 @@ fn bad_exec(scene: &Scene, exec: &BadExec) -> Draft {
         "execve in {} failed with EFAULT, because {which} pointed to no memory",
         scene.actor_at(&exec.at)
     );
-    let mut draft = Draft::error(Kind::ForkHazard, Confidence::Proven, summary);
+    let handlers = scene.process.forked.iter().flat_map(|forked| &forked.child_handlers);
+    let handler =
+        handlers.last().map(|it| format!(", after the atfork handler {}", scene.title_at(it.target)));
+    let mut draft =
+        Draft::error(Kind::ForkHazard, Confidence::Proven, summary + &handler.unwrap_or_default());
     scene.process.forked.iter().for_each(|forked| show_fork(scene, forked, &mut draft));
     show_exec(exec, &mut draft);
     draft.explains_failure = scene.process.has_failed() && !scene.process.has_own_program;

@@ -59,7 +59,11 @@ impl fmt::Display for Gap {
                 write!(formatter, "loaded {library}, which could not be read, so its frames have no names")
             }
             Self::NoSuchFunction { library, function } => {
-                write!(formatter, "loaded {}, which has no function {function} to probe", library.file_name())
+                write!(
+                    formatter,
+                    "loaded {}, which has no function {function}, or picks it at run time, so it was not probed",
+                    library.file_name()
+                )
             }
             Self::EndsInCore => {
                 write!(formatter, "was not traced to its end, so its last events come from its core")

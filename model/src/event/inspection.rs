@@ -85,7 +85,7 @@ pub enum Region {
 /// The arguments of one function on a faulting stack, as far as DWARF says where they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arguments {
-    /// Its index in the stack.
+    /// Its index in the stack, not counting tail callers.
     pub frame: u32,
     /// Zero for the frame's own function, one for a function inlined into that, and so on.
     pub inlining: u32,

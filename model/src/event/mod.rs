@@ -166,6 +166,8 @@ pub struct LastWords {
     pub named_errors: Vec<Text>,
     /// The type of the Python exception that they are.
     pub exception: Option<Text>,
+    /// They are a message, or an exception of a kind that a swallowed error leads to.
+    pub may_follow_failed_load: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

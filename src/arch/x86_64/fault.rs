@@ -55,7 +55,11 @@ pub fn decode_instruction(
     let mut accesses = accesses(registers, memory).into_iter();
     let access = match reported {
         Some(address) => accesses.find(|access| access.reaches(address)),
-        None => accesses.find(|access| !is_canonical(access.address)),
+        None => {
+            let size = instruction.memory_size().size() as u64;
+            accesses
+                .find(|access| !is_canonical(access.address) || (size >= 16 && access.address % size != 0))
+        }
     };
     // A jump to an address that cannot exist faults before it leaves.
     let access = access.or_else(|| {

@@ -110,15 +110,18 @@ impl<'a> Windows<'a> {
         self.ranges.insert(window.start, window.end);
     }
 
+    /// Those that nothing jumps into.
+    fn closed_windows(&self, address: u64, min_bytes: u64) -> impl Iterator<Item = Range<u64>> {
+        self.candidates(address, min_bytes).into_iter().filter(move |window| {
+            window.contains(&address)
+                && self.jumps_into(window, address).is_some_and(|jumps| jumps.is_empty())
+        })
+    }
+
     fn cover_by_hop(&mut self, address: u64) -> Option<()> {
-        let closed = |around: u64, bytes: u64| {
-            let windows =
-                self.candidates(around, bytes).into_iter().filter(move |window| window.contains(&around));
-            windows
-                .filter(move |window| self.jumps_into(window, around).is_some_and(|jumps| jumps.is_empty()))
-        };
-        let short =
-            closed(address, SHORT_JUMP_BYTES).find(|window| window.end - window.start < JUMP_BYTES)?;
+        let short = self
+            .closed_windows(address, SHORT_JUMP_BYTES)
+            .find(|window| window.end - window.start < JUMP_BYTES)?;
         let is_free = |host: &Range<u64>| {
             (host.end <= short.start || short.end <= host.start)
                 && host.start.abs_diff(short.start) < HOP_REACH
@@ -126,7 +129,7 @@ impl<'a> Windows<'a> {
         };
         let near =
             self.code.instructions.range(short.start.saturating_sub(HOP_REACH)..short.start + HOP_REACH);
-        let host = near.flat_map(|(&around, _)| closed(around, 2 * JUMP_BYTES)).find(is_free)?;
+        let host = near.flat_map(|(&around, _)| self.closed_windows(around, 2 * JUMP_BYTES)).find(is_free)?;
         self.add(&host);
         self.add(&short);
         self.hops.insert(short.start, host.start + JUMP_BYTES);

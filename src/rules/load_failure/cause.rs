@@ -224,10 +224,13 @@ impl Attempt<'_> {
         })?;
         let name = scene.library_name(taken);
         self.draft.note_provenance(scene, [taken]);
-        self.draft.note(format!(
-            "{} has it, but a process gets only one library of each soname.",
-            better.display()
-        ));
+        let why =
+            match (search.rule_for(scene.tables.library(taken).path.as_path()), search.rule_for(&better)) {
+                (Some(first), Some(later)) if first != later => format!("{first} is searched before {later}"),
+                (Some(first), _) => format!("the other was found first, through {first}"),
+                (None, _) => "a process gets only one library of each soname".into(),
+            };
+        self.draft.note(format!("{} has it, but {why}.", better.display()));
         self.draft.advise(format!("Have that copy loaded first: change the order of loads or of the search path, or set LD_PRELOAD={}", shell_word(&better.to_string_lossy())));
         Some(format!("but an older copy of {name} that lacks it took that name first"))
     }

@@ -13,7 +13,6 @@ use ldtrace_model::signal::Signal;
 
 use super::draft::Draft;
 use super::scene::Scene;
-use crate::collect::may_stand_for_failed_load;
 use crate::load_error::{LoadError, file_name};
 use crate::replay::{Invocation, LoaderFailure};
 
@@ -148,12 +147,13 @@ fn had_fallback(scene: &Scene, failed: &Invocation) -> bool {
 
 fn never_replaced(scene: &Scene) -> Option<Draft> {
     let (errors, end) = (&scene.process.image.loader_errors, scene.end()?);
-    let exception = errors.last_words.exception.as_ref();
-    if !chose_to_end(scene)
-        || exception.is_some_and(|exception| !may_stand_for_failed_load(&exception.to_str()))
-    {
+    let words = &errors.last_words;
+    if !chose_to_end(scene) || (words.exception.is_some() && !words.may_follow_failed_load) {
         return None;
     }
+    // Python code takes a module's place unseen, so a script must at least complain.
+    let may_be_replaced =
+        |failure: &LoaderFailure| scene.script_line(&failure.at).is_some() && !words.may_follow_failed_load;
     // A runtime that got through its start-up has done without that plugin.
     let was_tolerated = |failure: &LoaderFailure| {
         let runtime = failure.at.open_calls().filter(|open| open.runtime_function().is_some()).last();
@@ -169,6 +169,7 @@ fn never_replaced(scene: &Scene) -> Option<Draft> {
     let failure = errors.loads.iter().rfind(|failure| {
         is_there_but_broken(failure)
             && !was_tolerated(failure)
+            && !may_be_replaced(failure)
             && !was_loaded_after_all(scene, failure)
             && failure.call.as_ref().is_some_and(|call| !had_fallback(scene, call))
     })?;

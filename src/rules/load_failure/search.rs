@@ -107,6 +107,12 @@ impl<'a> Search<'a> {
             .collect()
     }
 
+    /// The rule that proposes this file's folder.
+    pub fn rule_for(&self, file: &Path) -> Option<&str> {
+        let folder = self.absolute(file.parent()?);
+        self.sources.iter().find(|(_, folders)| folders.contains(&folder)).map(|(rule, _)| &**rule)
+    }
+
     pub fn copies_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         let paths = self.plausible_folders().into_iter().map(move |folder| folder.join(name));
         paths.filter(|path| self.scene.names.open(path).is_some())

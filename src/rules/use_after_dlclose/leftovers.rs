@@ -1,13 +1,13 @@
 //! Pointers into a library that libc or the kernel still held when it was unloaded.
 
 use ldtrace_model::event::{Call, Callback};
-use ldtrace_model::report::{Kind, Severity};
+use ldtrace_model::report::{self, Kind, Severity};
 use ldtrace_model::tables::{Frame, LibraryId};
 use ldtrace_probes::runtimes::{self, Role};
 
 use super::super::draft::Draft;
 use super::super::scene::Scene;
-use super::{keep_loaded, show_life, unloader};
+use super::{closed_with, keep_loaded, show_life, unloader};
 use crate::replay::{Leftover, LibraryState, Registration, Slot};
 
 /// `fired` is a library whose unloading is already the cause of the failure.
@@ -37,20 +37,14 @@ fn left_behind(scene: &Scene, leftover: &Leftover) -> Option<Draft> {
 /// Stock runtimes and launchers leave such things behind on every job, as they close their own plugins.
 fn is_shutting_down(scene: &Scene, library: &LibraryState) -> bool {
     let mut open = library.unloaded.iter().flat_map(|unloaded| unloaded.open_calls());
-    let is_runtimes_own = open.any(|open| match open.call {
-        Call::Exit { .. } => true,
-        Call::Dlclose { handle } => {
-            let closed = scene
-                .libraries()
-                .all()
-                .rfind(|it| it.id <= library.id && scene.tables.library(it.id).handle == handle);
-            closed.is_some_and(|closed| {
-                scene.is_packaged(closed.id) && runtimes::plugin(&scene.library_name(closed.id)).is_some()
-            })
-        }
-        _ => open.runtime_function().is_some_and(|function| function.role == Role::Finalize),
+    let is_ending = open.any(|open| {
+        matches!(open.call, Call::Exit { .. })
+            || open.runtime_function().is_some_and(|function| function.role == Role::Finalize)
     });
-    is_runtimes_own || scene.role == ldtrace_model::report::Role::Launcher
+    let is_stock_plugin = |id| scene.is_packaged(id) && runtimes::plugin(&scene.library_name(id)).is_some();
+    is_ending
+        || scene.role == report::Role::Launcher
+        || closed_with(scene, library).is_some_and(is_stock_plugin)
 }
 
 fn state(scene: &Scene, registration: &Registration) -> String {
@@ -81,7 +75,7 @@ fn role(slot: &Slot) -> String {
 /// The start of a sentence that ends with the function that was called.
 pub(super) fn caller(slot: &Slot) -> String {
     match slot {
-        Slot::Thread(_) => "A thread ran".into(),
+        Slot::Thread(_) => "A thread was running".into(),
         Slot::Signal(signal) => format!("A {signal} went to the handler"),
         slot => format!("libc called the {}", role(slot)),
     }
@@ -93,8 +87,12 @@ pub(super) fn show(scene: &Scene, registration: &Registration, draft: &mut Draft
         Slot::Signal(_) => ("installed", "Put the earlier handler back"),
         Slot::ThreadKey(_) => ("created", "Call pthread_key_delete"),
         Slot::Variable(_) => ("set", "Use setenv, which copies the string, or unset the variable"),
-        Slot::ExitHandler(_) | Slot::ForkHandler { .. } => {
-            ("added", "Let the library itself register it, with atexit or pthread_atfork, so that it goes")
+        Slot::ExitHandler(_) => (
+            "added",
+            "Call atexit from the library itself, not on_exit or its host's atexit, so that the handler runs",
+        ),
+        Slot::ForkHandler { .. } => {
+            ("added", "Call pthread_atfork from the library itself, so that the handler is removed")
         }
     };
     draft.clue(

@@ -5,6 +5,7 @@ mod remains;
 mod takeover;
 
 pub use remains::LIBRARY_REACH;
+pub use takeover::reused_range;
 
 use std::rc::Rc;
 
@@ -98,7 +99,7 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
         return None;
     }
     let name = scene.library_name(library.id);
-    let target = target_name(scene, library, access.location);
+
     let closer = unloader(scene, library);
     let registration = scene
         .process
@@ -110,6 +111,12 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
             it.library == Some(library.id)
                 && (it.target == access.location || it.slot == Slot::Thread(fault.at.tid))
         });
+    let target = match registration.map(|it| &it.slot) {
+        Some(Slot::Variable(variable)) => format!("the putenv string for {variable}"),
+        _ => target_name(scene, library, access.location),
+    };
+    let closed = closed_with(scene, library).filter(|&closed| closed != library.id);
+    let how = closed.map(|closed| format!(" by closing {}", scene.library_name(closed))).unwrap_or_default();
     let user = scene.own_frames(&fault.at).find(|frame| frame.location.library != Some(library.id));
     let was_entered =
         scene.frames(&fault.at).get(1).is_some_and(|caller| caller.location.library != Some(library.id));
@@ -118,7 +125,7 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
             registration.map(|it| leftovers::caller(&it.slot)).unwrap_or_default()
         }
         (AccessKind::Execute, Some(_)) if was_entered => format!("{} called", scene.actor(user, &fault.at)),
-        (AccessKind::Execute, _) => "A thread ran".into(),
+        (AccessKind::Execute, _) => "A thread was running".into(),
         (AccessKind::Write, _) => format!("{} wrote to", scene.actor(user, &fault.at)),
         _ => format!("{} read", scene.actor(user, &fault.at)),
     };
@@ -127,7 +134,7 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
     let mut draft = Draft::error(
         Kind::UseAfterDlclose,
         confidence,
-        format!("{deed} {target} in {name} after {closer} had unloaded it"),
+        format!("{deed} {target} in {name} after {closer} had unloaded it{how}"),
     );
     show_life(scene, library, &mut draft);
     if let Some(lookup) = library.lookups.iter().find(|lookup| lookup.result == access.address) {
@@ -142,6 +149,10 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
     }
     draft.explain_failure(scene);
     draft.advise(keep_loaded(&name));
+    if confidence == Confidence::Likely {
+        draft
+            .advise("To rule out memory that was mapped there later and freed, run again with --quarantine.");
+    }
     Some((library.id, draft))
 }
 
@@ -164,7 +175,17 @@ fn target_name(scene: &Scene, library: &LibraryState, location: Location) -> Str
         }
     });
     let symbol = || scene.function(ldtrace_model::tables::Frame::at(location));
-    looked_up.or_else(symbol).unwrap_or_else(|| format!("offset {:#x}", location.offset))
+    looked_up.or_else(symbol).unwrap_or_else(|| format!("what was at +{:#x}", location.offset))
+}
+
+/// The library whose `dlclose` unloaded this one.
+fn closed_with(scene: &Scene, library: &LibraryState) -> Option<LibraryId> {
+    let close = unloading_call(library)?;
+    scene
+        .libraries()
+        .all()
+        .find(|other| other.closed.as_ref().is_some_and(|it| Rc::ptr_eq(it, close)))
+        .map(|other| other.id)
 }
 
 /// A dependency goes with the `dlclose` of another library.

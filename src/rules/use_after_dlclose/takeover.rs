@@ -72,6 +72,27 @@ pub(super) fn find(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft)
     Some((old.id, draft))
 }
 
+/// A stale call that returns leaves no trace, so all that can be said is that it was possible.
+pub fn reused_range(scene: &Scene) -> Option<String> {
+    let mut unloaded =
+        scene.libraries().all().rev().filter(|old| old.unloaded.is_some() && !scene.is_packaged(old.id));
+    let (old, new, pointer) = unloaded.find_map(|old| {
+        let new = scene.libraries().loaded().find(|new| took_over(scene, old, new))?;
+        Some((
+            old,
+            new,
+            stale_pointers(scene, old).find(|it| scene.tables.library(new.id).range.contains(it))?,
+        ))
+    })?;
+    let target =
+        Location { library: Some(old.id), offset: pointer.0.wrapping_sub(scene.tables.library(old.id).bias) };
+    let [old_name, new_name] = [old.id, new.id].map(|id| scene.library_name(id));
+    let function = target_name(scene, old, target);
+    Some(format!(
+        "{new_name} took the addresses of {old_name}, so a stale pointer to its {function} would have run other code. --quarantine tells whether one did."
+    ))
+}
+
 /// The loader calls constructors and destructors at their true addresses.
 fn is_own_entry(scene: &Scene, library: &LibraryState, fault: &Received) -> bool {
     let is_hook = |call: &Call| matches!(*call, Call::Constructor { library: id, .. } | Call::Destructor { library: id, .. } if id == library.id);

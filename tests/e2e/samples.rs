@@ -117,13 +117,23 @@ macro_rules! samples {
 }
 
 samples! {
-    alloc_log batch_render build_steps bundled_app busy_loaders codec_lookup coll_plugin_ctor custom_op
-    filter_chain flux_pmi_dlclose flux_pmi_early_finalize grid_sum halo_exchange hook_scan job_control
-    layered_wrappers lazy_heap ledger_close licence_check metrics_pump mxnet_fork_efault
-    ofi_put_null_handle page_pool parallel_writer particle_bins probe_points profiler_plugin
-    py_counted_heap py_fastsum_import py_frame_rpc py_index_workers py_linear_job py_many_extensions
-    py_rank_report py_two_packages py_vector_kernels py_warm_cache reader_backends relocatable_kit
-    request_worker resident_plugins rules_daemon smcuda_alltoallw_overflow smcuda_null_call
-    snapshot_child solver_hooks task_runner tenant_spaces text_search tidy_plugin two_reports
-    ucx_null_ops_info ucx_null_ops_mpi
+    alloc_log archive_tool audio_export audit_flush bank_transfer batch_render board_firmware
+    build_steps bundled_app busy_loaders child_pool climate_ranks codec_lookup coll_plugin_ctor
+    converge_check cpu_probe custom_op deep_plugins exit_summary fast_hash filter_chain flow_check
+    flux_pmi_dlclose flux_pmi_early_finalize font_cache frame_worker grid_sum halo_exchange heat_slab
+    hook_scan hot_reload index_upgrade invoice_print job_control job_spawner key_store label_printer
+    layered_wrappers lazy_heap ledger_close licence_check live_patch mail_filter menu_actions
+    mesh_refine metrics_pump mpi_call_counter mpi_custom_reduce mpi_wrong_code mxnet_fork_efault
+    name_lookup ocean_model ofi_put_null_handle orbit_fit page_pool parallel_writer particle_bins
+    photo_import pixel_blend prefork_server print_queue probe_points profiler_plugin py_accel_choice
+    py_cache_fork py_config_ext py_counted_heap py_event_bus py_fastsum_import py_frame_rpc
+    py_geo_fallback py_gil_worker py_idle_pool py_index_workers py_late_gather py_linear_job py_lint_run
+    py_many_extensions py_mixed_solver py_rank_report py_token_count py_tree_depth py_two_packages
+    py_unit_names py_vector_kernels py_warm_cache py_watchdog py_worker_crash quota_guard radar_view
+    rate_limit reader_backends relocatable_kit request_worker resident_plugins ring_send route_table
+    rules_daemon safe_fork scanner_driver script_host sensor_poll session_log shape_editor slow_backup
+    smcuda_alltoallw_overflow smcuda_null_call snapshot_child solver_hooks spectrum_fork spell_check
+    stencil_threads stock_sync task_runner tax_report tenant_spaces text_search theme_switch thumb_pool
+    ticket_desk tide_tables tidy_plugin trace_kit twin_codecs two_reports ucx_null_ops_info
+    ucx_null_ops_mpi wave_solver zone_setup
 }

@@ -1,0 +1,7 @@
+void pack_file(void);
+void pack_stream(void);
+
+int main(void) {
+    pack_file();
+    pack_stream();
+}

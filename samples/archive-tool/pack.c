@@ -1,0 +1,4 @@
+void pack_file(void) {}
+#ifdef STREAMS
+void pack_stream(void) {}
+#endif

@@ -1,0 +1,3 @@
+int encode(int sample) {
+    return sample / 2;
+}

@@ -1,0 +1,5 @@
+#include <dlfcn.h>
+
+int main(void) {
+    return dlclose(dlopen("./libaudit_sink.so", RTLD_NOW));
+}

@@ -1,0 +1,5 @@
+int hash_block(int seed);
+
+int main(void) {
+    return hash_block(4) == 0;
+}

@@ -1,0 +1,1 @@
+int glyph_widths[128] = {7};

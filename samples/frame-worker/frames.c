@@ -1,0 +1,3 @@
+int frame_at(int *frames) {
+    return frames[4];
+}

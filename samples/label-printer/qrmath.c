@@ -1,0 +1,3 @@
+int qr_mask(void) {
+    return 5;
+}

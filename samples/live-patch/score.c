@@ -1,0 +1,3 @@
+int score(int hits) {
+    return hits * 3;
+}

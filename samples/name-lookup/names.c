@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+void greet(int id) {
+    printf("user %d\n", id);
+}

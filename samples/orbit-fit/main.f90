@@ -1,0 +1,3 @@
+program orbit_fit
+  call fit()
+end program

@@ -1,0 +1,3 @@
+subroutine setup()
+  print *, "plot ready"
+end subroutine

@@ -1,0 +1,1 @@
+int exif_version = 2;

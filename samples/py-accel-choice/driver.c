@@ -1,0 +1,3 @@
+int driver_sum(int a, int b) {
+    return a + b;
+}

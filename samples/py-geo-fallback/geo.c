@@ -1,0 +1,5 @@
+void *projection_module(void);
+
+void *PyInit_geo(void) {
+    return projection_module();
+}

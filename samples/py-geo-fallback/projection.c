@@ -1,0 +1,3 @@
+void *projection_module(void) {
+    return 0;
+}

@@ -1,0 +1,5 @@
+void *PyOld_InitModule(void);
+
+void *PyInit_speedups(void) {
+    return PyOld_InitModule();
+}

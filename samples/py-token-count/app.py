@@ -1,0 +1,3 @@
+import ctypes
+
+print(ctypes.CDLL("./libfront.so").count(b"a b"))

@@ -1,0 +1,5 @@
+#include <string>
+
+int count_tokens(const std::string &text) {
+    return text.size();
+}

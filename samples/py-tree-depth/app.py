@@ -1,0 +1,5 @@
+import ctypes
+import threading
+
+tree = ctypes.CDLL("./libtree.so")
+threading.Thread(target=lambda: tree.tree_depth(2)).start()

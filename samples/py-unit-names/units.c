@@ -1,0 +1,3 @@
+const char *unit_name(void) {
+    return "kelvin";
+}

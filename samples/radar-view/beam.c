@@ -1,0 +1,3 @@
+int beam_width(void) {
+    return 0;
+}

@@ -1,0 +1,5 @@
+int beam_width(void);
+
+int main(void) {
+    return beam_width();
+}

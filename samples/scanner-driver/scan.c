@@ -1,0 +1,3 @@
+int scan_page(void) {
+    return 1;
+}

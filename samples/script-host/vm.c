@@ -1,0 +1,1 @@
+void vm_push(int value) {}

@@ -1,0 +1,4 @@
+struct Shape {
+    virtual ~Shape() = default;
+    virtual double area() const = 0;
+};

@@ -1,0 +1,6 @@
+struct Parser {
+    Parser();
+    long column;
+};
+
+Parser::Parser() : column(1) {}

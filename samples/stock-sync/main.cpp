@@ -1,0 +1,5 @@
+int feed_depth();
+
+int main() {
+    return feed_depth();
+}

@@ -1,0 +1,11 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+int pool_run(void);
+
+int main(void) {
+    pool_run();
+    if (fork() == 0)
+        _exit(!pool_run());
+    wait(NULL);
+}

@@ -1,0 +1,3 @@
+program tables
+  call tides()
+end program

@@ -1,0 +1,5 @@
+void harmonics(void);
+
+void tides_(void) {
+    harmonics();
+}

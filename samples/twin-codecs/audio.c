@@ -1,0 +1,5 @@
+int checksum(int value);
+
+int audio_encode(int samples) {
+    return checksum(samples);
+}

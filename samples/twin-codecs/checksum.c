@@ -1,0 +1,3 @@
+int checksum(int value) {
+    return value * 31 + 7;
+}

@@ -1,0 +1,7 @@
+#include <dlfcn.h>
+#include <stdlib.h>
+
+int main(void) {
+    dlclose(dlopen("./libzone.so", RTLD_NOW));
+    return getenv("REPORT_STYLE") != NULL;
+}

@@ -1,0 +1,5 @@
+#include <stdlib.h>
+
+__attribute__((constructor)) static void use_utc(void) {
+    putenv("TZ=UTC");
+}

@@ -82,7 +82,7 @@ pub(super) fn tracks(
     }
     for &row in &timeline.contents[process].rows {
         let span = timeline.span(row);
-        if span.class == Class::Exec {
+        if span.class == Class::Exec && !span.failed {
             builder.end_all(span.time_ns);
         }
         let Some(library) = span.library else { continue };

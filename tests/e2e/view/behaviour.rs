@@ -68,6 +68,12 @@ fn a_forked_child_has_its_parents_libraries_until_it_execs() {
     script.dlopen(&["libkept.so"], program);
     script.emit(EventKind::Fork { child: ROOT_PID + 1 });
     script.pid += 1;
+    script.emit(EventKind::ExecFailed {
+        path: "absent".into(),
+        errno: libc::ENOENT,
+        bad_pointer: None,
+        stack: None,
+    });
     script.emit(EventKind::Search { path: "in-child".into(), errno: 0 });
     script.exec("./tool", None);
     script.load("tool");

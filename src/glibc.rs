@@ -6,7 +6,7 @@ use ldtrace_model::Text;
 use ldtrace_probes::probe::{Probe, ProbeKind};
 
 use crate::arch::{self, CodeSource, Disassembly};
-use crate::elf::{ElfFile, Exports};
+use crate::elf::{Definition, ElfFile, Exports, Linkage};
 use crate::inject::Site;
 use crate::memory::Memory;
 
@@ -64,36 +64,35 @@ pub fn is_own_library(file_name: &str) -> bool {
     is_loader_name(file_name) || is_libc_name(file_name) || LIBRARIES.contains(&file_name)
 }
 
-pub fn sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
-    let mut sites = Vec::new();
-    let is_loader = is_loader_name(exports.soname());
-    if is_loader || exports.soname() == LIBC {
-        let found = ERRORS.iter().filter_map(|&(name, kind)| Some((name, kind, exports.symbol(name)?)));
-        sites.extend(found.map(|(name, kind, address)| Site::entry(name, address, kind.into())));
-    }
+pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
+    let soname = linkage.soname().unwrap_or_default();
+    let is_loader = is_loader_name(soname);
+    // Before 2.25 the loader keeps them to itself.
+    let private = |name| is_loader.then(|| Exports::of(linkage.file)?.symbol(name)).flatten();
+    let errors = ERRORS.iter().filter(|_| is_loader || soname == LIBC).filter_map(|&(name, kind)| {
+        Some(Site::entry(name, linkage.address_of(name).or_else(|| private(name))?, kind.into()))
+    });
+    let mut sites: Vec<_> = errors.collect();
     if is_loader {
-        sites.extend(loader_sites(file, exports, source));
-    } else if LIBRARIES.contains(&exports.soname()) {
+        sites.extend(loader_sites(linkage, source));
+    } else if LIBRARIES.contains(&soname) {
         // Before 2.34 libpthread's `fork` only jumps to libc's.
-        let is_forwarded = |name| name == "fork" && exports.soname() != LIBC;
-        for (name, address) in exports.functions().filter(|&(name, _)| !is_forwarded(name)) {
-            let kind_in =
-                |table: &[(&'static str, ProbeKind)]| table.iter().copied().find(|(known, _)| *known == name);
-            if name == "execve" {
-                let calls = source
-                    .function_at(address)
-                    .map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
-                sites.extend(
-                    calls
-                        .into_iter()
-                        .flatten()
-                        .map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into())),
-                );
-            }
+        let is_forwarded = |name: &[u8]| name == b"fork" && soname != LIBC;
+        // A lookup by name would give only the newest version of each.
+        for (name, Definition { address, .. }) in
+            linkage.definitions().filter(|(name, _)| !is_forwarded(name))
+        {
+            let kind_in = |table: &[(&'static str, ProbeKind)]| {
+                table.iter().copied().find(|(known, _)| known.as_bytes() == name)
+            };
             sites.extend(kind_in(&CALLS).map(|(name, kind)| Site::call(name, address, kind.into())));
             sites.extend(kind_in(&ENTRIES).map(|(name, kind)| Site::entry(name, address, kind.into())));
         }
-        sites.extend(exit_handler_sites(exports, code));
+        let execve = linkage.address_of("execve").and_then(|address| source.function_at(address));
+        let failures =
+            execve.into_iter().flat_map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
+        sites.extend(failures.map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into())));
+        sites.extend(exit_handler_sites(linkage, code));
     }
     sites
 }
@@ -113,15 +112,15 @@ pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
 
 pub const LINK_MAP_HOOK: &str = "_dl_debug_state";
 
-fn loader_sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource) -> Vec<Site> {
+fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> Vec<Site> {
     const SEARCH: &str = "the search for libraries";
     const SYSTEM_CALLS: [(&str, i64, Probe); 3] = [
         (SEARCH, libc::SYS_open, Probe { kind: ProbeKind::Opened, detail: 0 }),
         (SEARCH, libc::SYS_openat, Probe { kind: ProbeKind::Opened, detail: 1 }),
         ("the loader's messages", libc::SYS_writev, Probe { kind: ProbeKind::LoaderOutput, detail: 0 }),
     ];
-    let hook = exports.exported(LINK_MAP_HOOK);
-    let text = file.segments.iter().filter(|segment| segment.is_executable);
+    let hook = linkage.address_of(LINK_MAP_HOOK);
+    let text = linkage.file.segments.iter().filter(|segment| segment.is_executable);
     let system_calls = text.flat_map(|segment| {
         SYSTEM_CALLS.into_iter().flat_map(|(what, number, probe)| {
             let calls = arch::find_system_calls(source, segment.addresses.clone(), number);
@@ -134,11 +133,11 @@ fn loader_sites(file: &ElfFile, exports: &Exports, source: &dyn CodeSource) -> V
 }
 
 /// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls.
-fn exit_handler_sites(exports: &Exports, code: &Disassembly) -> Vec<Site> {
+fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
     const WHAT: &str = "exit handlers";
     let callers = [
-        exports.exported("__cxa_finalize"),
-        exports.exported("exit").and_then(|exit| code.first_callee(exit)),
+        linkage.address_of("__cxa_finalize"),
+        linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
     ];
     let calls = callers.into_iter().flatten().flat_map(|function| code.calls_through_registers(function));
     calls
@@ -163,10 +162,10 @@ pub struct Namespaces {
 
 /// `_rtld_global` starts with sixteen namespaces, each led by its list, and then their count, which is
 /// one in the file. The size of a namespace varies, so it is found from that.
-pub fn namespaces(file: &ElfFile, exports: &Exports) -> Option<Namespaces> {
+pub fn namespaces(linkage: &Linkage) -> Option<Namespaces> {
     const COUNT: usize = 16;
-    let first = exports.exported("_rtld_global")?;
-    let (words, _) = file.bytes_at(first).as_chunks::<8>();
+    let first = linkage.address_of("_rtld_global")?;
+    let (words, _) = linkage.file.bytes_at(first).as_chunks::<8>();
     let fits = |&stride: &usize| {
         words.get(COUNT * stride) == Some(&1u64.to_le_bytes())
             && words[stride..COUNT * stride].iter().all(|word| *word == [0; 8])
@@ -178,7 +177,7 @@ pub fn namespaces(file: &ElfFile, exports: &Exports) -> Option<Namespaces> {
 /// What `assert`, a fortified function or `malloc` printed before it aborted.
 pub fn abort_message(libc: &ElfFile, bias: u64, memory: &dyn Memory) -> Option<Text> {
     const SIZE_FIELD_BYTES: u64 = 4;
-    let variable = Exports::of(libc)?.exported("__abort_msg")?;
+    let variable = Linkage::of(libc)?.address_of("__abort_msg")?;
     let message = memory.word(bias.wrapping_add(variable)).filter(|&pointer| pointer != 0)?;
     Some(memory.text(message.wrapping_add(SIZE_FIELD_BYTES)).as_bytes().trim_ascii().into())
 }

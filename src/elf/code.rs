@@ -1,26 +1,21 @@
 //! A file's machine code, for those who decode it.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use gimli::{CfaRule, UnwindContext};
 
-use super::{ElfFile, Exports, FrameTables};
+use super::{ElfFile, FrameTables, Linkage};
 use crate::arch::{CALL_PUSH_BYTES, CodeSource};
 
 pub struct FileCode<'a> {
     file: &'a ElfFile,
-    exports: OnceCell<Option<Exports<'a>>>,
+    linkage: Option<Linkage<'a>>,
     frames: Option<FrameTables<'a>>,
 }
 
 impl<'a> FileCode<'a> {
     pub fn of(file: &'a ElfFile) -> Self {
-        Self { file, exports: OnceCell::new(), frames: FrameTables::of(file) }
-    }
-
-    pub fn exports(&self) -> Option<&Exports<'a>> {
-        self.exports.get_or_init(|| Exports::of(self.file)).as_ref()
+        Self { file, linkage: Linkage::of(file), frames: FrameTables::of(file) }
     }
 }
 
@@ -43,6 +38,6 @@ impl CodeSource for FileCode<'_> {
     }
 
     fn own_function_behind(&self, slot: u64) -> Option<u64> {
-        self.exports()?.own_function_behind(slot)
+        self.linkage.as_ref()?.own_function_behind(slot)
     }
 }

@@ -1,4 +1,4 @@
-//! The loader's view of a file: its soname, dynamic symbols and import slots.
+//! A file's symbols and relocations, read whole. [`super::Linkage`] is quicker for a few lookups.
 
 use goblin::elf::{Elf, Sym, Symtab, section_header::SHN_UNDEF, sym};
 use goblin::strtab::Strtab;
@@ -26,10 +26,6 @@ impl<'a> Exports<'a> {
         Elf::parse(file.bytes()).ok().map(Self)
     }
 
-    pub fn soname(&self) -> &'a str {
-        self.0.soname.unwrap_or_default()
-    }
-
     /// The libraries that it depends on.
     pub fn needed(&self) -> &[&'a str] {
         &self.0.libraries
@@ -49,13 +45,6 @@ impl<'a> Exports<'a> {
     /// Also finds a symbol that is only in the file's own symbol table.
     pub fn symbol(&self, name: &str) -> Option<u64> {
         self.exported(name).or_else(|| addresses(&self.0.syms, &self.0.strtab, name).pop())
-    }
-
-    /// The file's own definition of the function that the loader puts in this GOT slot.
-    pub fn own_function_behind(&self, slot: u64) -> Option<u64> {
-        let mut relocations = self.0.pltrelocs.iter().chain(self.0.dynrelas.iter());
-        let symbol = self.0.dynsyms.get(relocations.find(|relocation| relocation.r_offset == slot)?.r_sym)?;
-        (is_defined(&symbol) && symbol.st_type() == sym::STT_FUNC).then_some(symbol.st_value)
     }
 
     /// Each word that holds an address within the file, and that address.

@@ -162,6 +162,18 @@ impl<'a> Linkage<'a> {
         definition(found.or_else(|| wanted.version.and_then(|_| unversioned()))?.1)
     }
 
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.definition(name).map(|definition| definition.address)
+    }
+
+    /// The file's own definition of the function that the loader puts in this GOT slot.
+    pub fn own_function_behind(&self, slot: u64) -> Option<u64> {
+        let index =
+            self.relocations().find(|relocation| relocation.r_offset(Le) == slot)?.symbol(Le, false)?;
+        let own = definition(self.symbols.symbol(index).ok()?)?;
+        (!own.is_data && !own.is_indirect).then_some(own.address)
+    }
+
     pub fn defines(&self, name: &str) -> bool {
         self.definition(name).is_some()
     }
@@ -173,8 +185,7 @@ impl<'a> Linkage<'a> {
         })
     }
 
-    /// The references whose symbols' names pass the test.
-    pub fn references(&self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Reference<'a>> {
+    fn relocations(&self) -> impl Iterator<Item = &'a elf::Rela64<Le>> {
         let tables = self.sections.iter().filter(|section| section.link(Le) == self.symbols.section());
         let relocations = tables.filter_map(|section| {
             let (table, _) = section.rela(Le, self.file.bytes()).ok()??;
@@ -182,7 +193,12 @@ impl<'a> Linkage<'a> {
             let is_main_table = self.number(elf::DT_RELA) == Some(section.sh_addr(Le));
             table.get(self.number(elf::DT_RELACOUNT).filter(|_| is_main_table).unwrap_or(0) as usize..)
         });
-        relocations.flatten().filter_map(move |relocation| {
+        relocations.flatten()
+    }
+
+    /// The references whose symbols' names pass the test.
+    pub fn references(&self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Reference<'a>> {
+        self.relocations().filter_map(move |relocation| {
             let index = relocation.symbol(Le, false)?;
             let name = self.symbols.symbol_name(Le, self.symbols.symbol(index).ok()?).ok()?;
             is_wanted(name).then(|| Reference {

@@ -1,6 +1,8 @@
 //! Works out, once for each file, where its probes go.
 
 use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use ldtrace_model::tables::FileIdentity;
 use ldtrace_probes::layout::MAX_WATCHED_NAMES;
@@ -11,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{UserProbe, Wishes};
 use crate::arch::{Disassembly, Exit, Stubs, Windows};
-use crate::elf::{ElfFile, FileCode, Linkage};
+use crate::elf::{ElfFile, FileCode, FileStore, Linkage};
 use crate::glibc;
 use crate::inspect::python;
 
@@ -66,8 +68,7 @@ impl Plan {
         let soname = linkage.soname().unwrap_or_default();
         let mut code = Disassembly::new(&source);
         let mut sites = runtime_sites(&linkage);
-        let glibc = glibc::is_own_library(soname).then(|| source.exports()).flatten();
-        sites.extend(glibc.into_iter().flat_map(|exports| glibc::sites(file, exports, &source, &code)));
+        sites.extend(glibc::sites(&linkage, &source, &code));
         let mut missing = Vec::new();
         for (probe, detail) in user_probes.iter().zip(0..).filter(|(probe, _)| probe.is_in(file, soname)) {
             let addresses = probe.addresses(file);
@@ -85,7 +86,7 @@ impl Plan {
         Some(Self {
             stubs,
             unprobed,
-            namespaces: glibc.and_then(|exports| glibc::namespaces(file, exports)).filter(|_| is_followed),
+            namespaces: glibc::namespaces(&linkage).filter(|_| is_followed),
             has_leak_checker: has_leak_checker(&linkage),
             python: python::layout_of(&linkage),
             singleton: interfaces::SINGLETONS.into_iter().find(|name| linkage.defines(name)),
@@ -139,14 +140,28 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
 pub struct Plans {
     pub wishes: Wishes,
     known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
+    own_libc: Option<JoinHandle<Option<(FileIdentity, Option<Plan>)>>>,
 }
 
 impl Plans {
-    pub fn new(wishes: Wishes) -> Self {
-        Self { wishes, known: FxHashMap::default() }
+    /// libc takes longest, and is nearly always ldtrace's own, so it is planned while the loader starts.
+    pub fn new(wishes: Wishes, files: Arc<FileStore>) -> Self {
+        let probes = wishes.probes.clone();
+        let own_libc = std::thread::Builder::new().spawn(move || {
+            crate::sys::signals::block_all();
+            let file = files.open_mapped_at(std::process::id(), libc::getpid as *const () as u64)?;
+            Some((file.identity, Plan::for_file(&file, &probes)))
+        });
+        Self { wishes, known: FxHashMap::default(), own_libc: own_libc.ok() }
     }
 
     pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {
+        let is_libc = |_: &mut _| {
+            file.path.file_name().is_some_and(|name| glibc::is_libc_name(&name.to_string_lossy()))
+        };
+        if let Some(Ok(Some((identity, plan)))) = self.own_libc.take_if(is_libc).map(JoinHandle::join) {
+            self.known.insert(identity, plan.map(Rc::new));
+        }
         self.known
             .entry(file.identity)
             .or_insert_with(|| Plan::for_file(file, &self.wishes.probes).map(Rc::new))

@@ -22,12 +22,12 @@ const NEW_IN_RELEASE: [(u64, &str); 5] = [
 /// Its `interpreters` is an address in the file.
 pub fn layout_of(linkage: &Linkage) -> Option<Layout> {
     let accessor = linkage.definition(TELLTALE_NAME)?;
-    let exported = |name: &str| linkage.definition(name).map(|definition| definition.address);
-    let minor_version = match exported("Py_Version") {
+
+    let minor_version = match linkage.address_of("Py_Version") {
         Some(version) => (*linkage.file.bytes_at(version).get(2)?).into(),
         None => NEW_IN_RELEASE.iter().find(|(_, name)| linkage.defines(name))?.0,
     };
-    let in_runtime = |offset: u64| exported("_PyRuntime")?.checked_add(offset);
+    let in_runtime = |offset: u64| linkage.address_of("_PyRuntime")?.checked_add(offset);
     let oldest = Layout {
         minor_version,
         first_thread: 8,

@@ -76,6 +76,7 @@ impl Supervisor {
         signals::block_all();
         let job_start_seconds = launch.start_seconds;
         let (mut job, witness) = launch.attach()?;
+        let plans = Plans::new(wishes, files.clone());
         let mut supervisor = Self {
             root: job.pid,
             root_ending: None,
@@ -84,7 +85,7 @@ impl Supervisor {
             unannounced: FxHashMap::default(),
             waiting_tracers: Vec::new(),
             forwarder: Forwarder::new(job.pid, witness),
-            plans: Plans::new(wishes),
+            plans,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             has_timed_out: false,
             oom_kills: OomCounter::start(),

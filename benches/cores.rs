@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Parser;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use tempfile::TempDir;
 
 use self::support::{LDTRACE, median, peak_kilobytes, seconds};
 
@@ -46,29 +47,33 @@ const TOOLS: [(&str, &[&str]); 4] = [
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    println!("| core | tool | warm | cold | private memory |\n|---|---|---|---|---|");
-    for megabytes in &options.megabytes {
-        let scratch = tempfile::tempdir()?;
-        let folder = scratch.path();
-        seconds(&["sh", "-c", DUMP, JOB, megabytes], folder)?;
-        let inputs = inputs(folder)?;
-        File::open(&inputs[0])?.sync_all()?;
-        let size = inputs[0].metadata()?.len() / 1_000_000;
-        let mut times = vec![[Vec::new(), Vec::new()]; TOOLS.len()];
-        for _ in 0..options.rounds {
-            for ((_, words), [warm, cold]) in TOOLS.iter().zip(&mut times) {
-                inputs.iter().try_for_each(|path| evict(path))?;
-                cold.push(seconds(words, folder)?);
-                warm.push(seconds(words, folder)?);
-            }
-        }
-        for ((name, words), times) in TOOLS.iter().zip(times) {
-            let [warm, cold] = times.map(|times| 1000.0 * median(times));
-            let memory = peak_kilobytes("RssAnon:", words, folder)? / 1024;
-            println!("| {size} MB | {name} | {warm:.0} ms | {cold:.0} ms | {memory} MB |");
+    let cores = options.megabytes.iter().map(|megabytes| dump(megabytes)).collect::<Result<Vec<_>>>()?;
+    let rows: Vec<_> = cores.iter().flat_map(|core| TOOLS.map(|(name, words)| (core, name, words))).collect();
+    let mut times = vec![[Vec::new(), Vec::new()]; rows.len()];
+    // The rows take turns, since the machine's speed drifts.
+    for _ in 0..options.rounds {
+        for (((folder, inputs), _, words), [warm, cold]) in rows.iter().zip(&mut times) {
+            inputs.iter().try_for_each(|path| evict(path))?;
+            cold.push(seconds(words, folder.path())?);
+            warm.push(seconds(words, folder.path())?);
         }
     }
+    println!("| core | tool | warm | cold | private memory |\n|---|---|---|---|---|");
+    for (((folder, inputs), name, words), times) in rows.into_iter().zip(times) {
+        let size = inputs[0].metadata()?.len() / 1_000_000;
+        let [warm, cold] = times.map(|times| 1000.0 * median(times));
+        let memory = peak_kilobytes("RssAnon:", words, folder.path())? / 1024;
+        println!("| {size} MB | {name} | {warm:.0} ms | {cold:.0} ms | {memory} MB |");
+    }
     Ok(())
+}
+
+fn dump(megabytes: &str) -> Result<(TempDir, Vec<PathBuf>)> {
+    let folder = tempfile::tempdir()?;
+    seconds(&["sh", "-c", DUMP, JOB, megabytes], folder.path())?;
+    let inputs = inputs(folder.path())?;
+    File::open(&inputs[0])?.sync_all()?;
+    Ok((folder, inputs))
 }
 
 /// The core, the files that its process had mapped, and the system's debug files.

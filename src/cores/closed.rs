@@ -6,13 +6,11 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use ldtrace_model::Text;
 
 use super::check::is_older_than_core;
 use super::objects::{Finder, Object};
-use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
 
 const SELF_POINTER: u64 = 40;
@@ -79,9 +77,15 @@ impl<'a> Graveyard<'a> {
             return None;
         }
         let (name, is_whole) = name_of(dump, handle).filter(|(name, _)| !name.is_empty())?;
-        let file = self.file(&name, &words).filter(|file| file.extent() == (0..range.end - range.start));
-        let path: Text = match &file {
-            Some(file) => file.path.as_path().into(),
+        let found = self.path(&name, &words);
+        // The core has none of its bytes, so the file must be unchanged too.
+        let file = found
+            .as_ref()
+            .filter(|path| is_older_than_core(dump, path))
+            .and_then(|path| self.finder.open(path));
+        let file = file.filter(|file| file.extent() == (0..range.end - range.start));
+        let path: Text = match &found {
+            Some(path) => path.as_path().into(),
             None if is_whole => name.clone(),
             None => format!("{name}…").as_str().into(),
         };
@@ -135,8 +139,8 @@ impl<'a> Graveyard<'a> {
         found
     }
 
-    /// The core has none of its bytes, so it must be the very file that the loader opened, and unchanged.
-    fn file(&self, start_of_name: &Text, words: &[u64]) -> Option<Arc<ElfFile>> {
+    /// Of the very file that the loader opened, by the device and inode that it noted.
+    fn path(&self, start_of_name: &Text, words: &[u64]) -> Option<PathBuf> {
         let named = self.finder.places(&[format!("{start_of_name}…").as_ref()]);
         let neighbours =
             named.iter().map(PathBuf::as_path).chain(self.loaded.iter().map(|object| object.path.as_path()));
@@ -147,12 +151,11 @@ impl<'a> Graveyard<'a> {
         let is_the_file = |path: &PathBuf| {
             let number = path.metadata().map(|metadata| [metadata.dev(), metadata.ino()]);
             number.is_ok_and(|number| words.windows(2).any(|pair| *pair == number))
-                && is_older_than_core(self.finder.dump, path)
         };
         // Of a file and the links to it, the shortest is the likeliest to have been asked for.
         let path =
             alike.map(|entry| entry.path()).filter(is_the_file).min_by_key(|path| path.as_os_str().len())?;
-        self.finder.open(&path.components().collect::<PathBuf>())
+        Some(path.components().collect())
     }
 }
 

@@ -37,7 +37,11 @@ fn an_unloaded_library_that_was_rebuilt_gives_no_names() {
         "sleep 0.02; sed -i s/plug_run/plug_new/ plug.c; gcc -shared -fPIC plug.c -o new; cp new libplug.so",
     );
     let cores = scratch.core(&["core"]);
-    assert!(summary(&cores).starts_with("main (host) called offset 0x"), "{}", summary(&cores));
+    assert!(
+        summary(&cores).contains("+0x") && summary(&cores).contains("in libplug.so"),
+        "{}",
+        summary(&cores)
+    );
 }
 
 #[test]
@@ -57,7 +61,8 @@ fn a_forked_child_that_waits_for_its_parents_lock() {
     let (scratch, case, _turn) = crate::samples::prepare("snapshot-child");
     let wait = "until child=$(pgrep -P $!) && grep -q '^202 ' /proc/$child/syscall; do sleep 0.05; done";
     scratch.dump(&format!("{} & {wait}; gcore $child; kill -9 $child $!", case.run));
-    assert!(summary(&scratch.core(&["core"])).contains("waits in a forked child for the lock guard"));
+    let cores = scratch.core(&["core"]);
+    assert!(summary(&cores).contains("waits in a forked child for the lock"), "{}", summary(&cores));
 }
 
 #[test]

@@ -81,7 +81,7 @@ samples! {
     ofi_put_null_handle "crash" ["NULL+0x8 read in mca_btl_ofi_put", "inside MPI_Put"];
     page_pool "crash" ["pool_init", "in a constructor of libpagepool.so, under dlopen of libcache.so"];
     parallel_writer "duplicate-library" ["libmpi.so.40", "libmpich.so.12"];
-    profiler_plugin "crash" ["SIGBUS", "under dlopen of libprofiler.so"];
+    profiler_plugin "crash" ["libprofiler.so is cut short"];
     py_frame_rpc "symbol-clash" ["buffer_new"];
     py_vector_kernels "crash" ["build_masks", "in a constructor of libkernels.so"];
     request_worker "use-after-dlclose" ["thread-key destructor", "scratch_release in libscratch.so"];

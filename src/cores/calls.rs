@@ -25,6 +25,10 @@ impl Remains<'_> {
         let mut calls: Vec<OpenCall> = Vec::new();
         for (index, &frame) in walk.stack.frames.iter().enumerate().rev() {
             if self.is_in_glibc(frame) {
+                calls.extend(
+                    self.hook_that_jumped_to_libc(walk, index, &calls)
+                        .map(|call| OpenCall { call, frame: index }),
+                );
                 calls.extend(self.libc_call(walk, index).map(|call| OpenCall { call, frame: index }));
                 continue;
             }

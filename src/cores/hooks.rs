@@ -56,6 +56,20 @@ impl Remains<'_> {
         })
     }
 
+    /// The loader calls some of libc's functions itself, and may then still point at a hook that is further out.
+    pub fn hook_that_jumped_to_libc(&self, walk: &Walk, index: usize, outer: &[OpenCall]) -> Option<Call> {
+        let (frame, caller) = (walk.stack.frames[index], *walk.stack.frames.get(index + 1)?);
+        let is_loaders_own = || self.function(frame).is_some_and(|name| name.starts_with("_dl_"));
+        if self.is_in_loader(frame) || !self.is_in_loader(caller) || is_loaders_own() {
+            return None;
+        }
+        let owner = |call: &Call| match *call {
+            Call::Constructor { library, .. } | Call::Destructor { library, .. } => Some(library),
+            _ => None,
+        };
+        self.hook(walk, index, outer).filter(|hook| outer.iter().all(|open| owner(&open.call) != owner(hook)))
+    }
+
     fn owner_of_hook(&self, function: Location, tags: HookTags) -> Option<LibraryId> {
         let address = self.tables.address_of(function).0;
         let library = self.map.loaded_at(address)?;

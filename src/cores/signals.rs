@@ -64,6 +64,7 @@ impl Remains<'_> {
             let fault = (!is_raising).then(|| self.evident_fault(&registers, signal)).flatten();
             fault.unwrap_or(sent(signal, is_raising.then_some(notes.pid)))
         });
+        let last = self.overflow_behind(&last, &registers).unwrap_or(last);
         let mut arrivals = vec![Arrival { info: last, registers, handler: None }];
         if !signal.is_fault() {
             return arrivals;
@@ -95,6 +96,15 @@ impl Remains<'_> {
         }
         arrivals.reverse();
         arrivals
+    }
+
+    /// With no room on the stack to run a fault's handler, the kernel sends a SIGSEGV that has no address.
+    fn overflow_behind(&self, last: &SignalInfo, registers: &Registers) -> Option<SignalInfo> {
+        let sp = registers.sp().filter(|_| (last.signal, last.code) == (Signal::SEGV, code::KERNEL))?;
+        let room = self.mapping_at(sp.wrapping_sub(SIGNAL_FRAME_REACH));
+        let is_full = room.is_none_or(|mapping| !mapping.permissions.contains('w'));
+        self.evident_fault(registers, Signal::SEGV)
+            .filter(|fault| is_full && fault.address.abs_diff(sp) < 1 << 32)
     }
 
     /// What the thread was doing in this frame, if it was sending itself a signal.

@@ -93,6 +93,26 @@ fn a_signal_that_faulthandler_passed_on_is_not_blamed_on_what_it_interrupted() {
 }
 
 #[test]
+fn a_stack_overflow_that_left_no_room_for_its_handler() {
+    let (scratch, case, _turn) = crate::samples::prepare("heat-slab");
+    scratch.dump(&case.run);
+    assert!(summary(&scratch.core(&["core"])).contains("stack overflow in relax"));
+}
+
+#[test]
+fn a_destructor_that_ended_in_a_jump_to_libc() {
+    let scratch = stale_plugin();
+    scratch.write(
+        "hook.c",
+        "#include <stdio.h>\n__attribute__((destructor)) void close_log(void) { fclose(NULL); }",
+    );
+    scratch.sh("gcc -O2 -w -shared -fPIC plug.c hook.c -o libplug.so");
+    scratch.dump("./host call");
+    let cores = scratch.core(&["core"]);
+    assert!(summary(&cores).contains("in a destructor of libplug.so, inside dlclose"), "{}", summary(&cores));
+}
+
+#[test]
 fn python_threads_and_the_fault_behind_faulthandler() {
     let scratch = Scratch::new();
     scratch.write(

@@ -1,4 +1,4 @@
-//! Every sample that dumps core: its diagnosis from the core alone, and its stacks beside gdb's.
+//! Samples that dump core: the diagnosis from the core alone, and the stacks beside gdb's.
 
 use ldtrace_model::cores::CoreReport;
 

@@ -57,9 +57,10 @@ fn no_damage_makes_it_panic() {
     let symbolizer = Symbolizer::new(&storage, &[]);
     let search = Search { exe: None, sysroot: None, store: &store, servers: None };
 
-    let place = prop_oneof![0..1024usize, 0..used.len()].prop_map(|index| used[index]);
+    let place = prop_oneof![1 => 0..1024usize, 15 => 0..used.len()].prop_map(|index| used[index]);
     let other_word = (0..used.len()).prop_map(|index| u64::from_le_bytes(words[used[index]]));
     let value = prop_oneof![Just(0), Just(u64::MAX), any::<u64>(), 0..1u64 << 20, other_word];
+    let diagnosed = std::cell::Cell::new(0);
     let config =
         Config { cases: 400, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&prop::collection::vec((place, value), 1..200), |changes| {
@@ -70,8 +71,10 @@ fn no_damage_makes_it_panic() {
             cores::read(&path, &search, &symbolizer).map(|core| core.diagnose(&symbolizer).cores.len())
         }));
         changes.iter().for_each(|(index, _)| file.write_all_at(&words[*index], 8 * *index as u64).unwrap());
+        diagnosed.set(diagnosed.get() + usize::from(matches!(read, Ok(Ok(_)))));
         prop_assert!(matches!(read, Ok(Ok(1) | Err(_))));
         Ok(())
     });
     outcome.unwrap();
+    assert!(diagnosed.get() > 200, "too few get past the headers to test the rest");
 }

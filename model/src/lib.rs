@@ -1,7 +1,9 @@
 //! The facts of a traced job, the file that stores them, and the report that explains them.
 
+pub mod answers;
 pub mod cores;
 pub mod event;
+pub mod names;
 pub mod report;
 pub mod signal;
 pub mod tables;

@@ -32,6 +32,8 @@ pub struct Definition {
     pub is_indirect: bool,
     /// It is meant to give way to another.
     pub is_weak: bool,
+    /// A process uses only one of this name, whatever the scopes.
+    pub is_unique: bool,
 }
 
 /// A name to look up, hashed once for all the files that are asked.
@@ -47,6 +49,10 @@ pub struct Reference<'a> {
     pub symbol: Wanted<'a>,
     pub slot: u64,
     pub addend: i64,
+    /// It is in the PLT, and so may be bound lazily.
+    pub is_call: bool,
+    /// It always gets the file's own definition.
+    pub is_protected: bool,
 }
 
 impl<'a> From<&'a [u8]> for Wanted<'a> {
@@ -68,6 +74,7 @@ fn definition(symbol: &Sym64<Le>) -> Option<Definition> {
         is_data: [elf::STT_OBJECT, elf::STT_TLS].contains(&symbol.st_type()),
         is_indirect: symbol.st_type() == elf::STT_GNU_IFUNC,
         is_weak: symbol.st_bind() != elf::STB_GLOBAL,
+        is_unique: symbol.st_bind() == elf::STB_GNU_UNIQUE,
     })
 }
 
@@ -127,6 +134,21 @@ impl<'a> Linkage<'a> {
         Some(segments.iter().find(|segment| segment.p_type(Le) == elf::PT_TLS)?.p_memsz(Le))
     }
 
+    fn has_flag(&self, tag: elf::DynamicTag, flag: u64) -> bool {
+        self.number(tag).is_some_and(|flags| flags & flag != 0)
+    }
+
+    /// Its own definitions come first for its references.
+    pub fn is_symbolic(&self) -> bool {
+        const DF_SYMBOLIC: u64 = 0x2;
+        self.number(elf::DT_SYMBOLIC).is_some() || self.has_flag(elf::DT_FLAGS, DF_SYMBOLIC)
+    }
+
+    pub fn binds_now(&self) -> bool {
+        const DF_BIND_NOW: u64 = 0x8;
+        self.number(elf::DT_BIND_NOW).is_some() || self.has_flag(elf::DT_FLAGS, DF_BIND_NOW)
+    }
+
     pub fn defines_version(&self, name: &str) -> bool {
         let Ok(Some((definitions, _))) = self.sections.gnu_verdef(Le, self.file.bytes()) else {
             return false;
@@ -168,8 +190,11 @@ impl<'a> Linkage<'a> {
 
     /// The file's own definition of the function that the loader puts in this GOT slot.
     pub fn own_function_behind(&self, slot: u64) -> Option<u64> {
-        let index =
-            self.relocations().find(|relocation| relocation.r_offset(Le) == slot)?.symbol(Le, false)?;
+        let index = self
+            .relocations()
+            .find(|(relocation, _)| relocation.r_offset(Le) == slot)?
+            .0
+            .symbol(Le, false)?;
         let own = definition(self.symbols.symbol(index).ok()?)?;
         (!own.is_data && !own.is_indirect).then_some(own.address)
     }
@@ -185,23 +210,61 @@ impl<'a> Linkage<'a> {
         })
     }
 
-    fn relocations(&self) -> impl Iterator<Item = &'a elf::Rela64<Le>> {
+    /// The default one if there is one, with the name of its version.
+    pub fn definition_of_any_version(&self, name: &str) -> Option<(Definition, Option<&'a str>)> {
+        let old = || {
+            self.number(elf::DT_VERDEF)?;
+            self.symbols_named(name.as_bytes()).find(|(_, symbol)| definition(symbol).is_some())
+        };
+        let (index, symbol) = self.find(&name.into(), None).or_else(old)?;
+        let version = self.version_of(index).and_then(|version| str::from_utf8(version.name()).ok());
+        Some((definition(symbol)?, version))
+    }
+
+    fn symbols_named(&self, name: &[u8]) -> impl Iterator<Item = (SymbolIndex, &'a Sym64<Le>)> {
+        self.symbols.enumerate().filter(move |(_, symbol)| self.symbols.symbol_name(Le, symbol) == Ok(name))
+    }
+
+    /// Of those that it defines, and those that it needs.
+    pub fn symbol_names(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.symbols.iter().filter_map(|symbol| self.symbols.symbol_name(Le, symbol).ok())
+    }
+
+    pub fn references_to(&self, name: &[u8]) -> impl Iterator<Item = Reference<'a>> {
+        let indices: Vec<_> = self.symbols_named(name).map(|(index, _)| index).collect();
+        let has_any = !indices.is_empty();
+        has_any.then(|| self.references_by(move |index| indices.contains(&index))).into_iter().flatten()
+    }
+
+    /// The references whose symbols' names pass the test.
+    pub fn references(&self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Reference<'a>> {
+        let name = |index| self.symbols.symbol_name(Le, self.symbols.symbol(index).ok()?).ok();
+        self.references_by(move |index| name(index).is_some_and(&is_wanted))
+    }
+
+    /// Each with whether it is in the PLT.
+    fn relocations(&self) -> impl Iterator<Item = (&'a elf::Rela64<Le>, bool)> {
         let tables = self.sections.iter().filter(|section| section.link(Le) == self.symbols.section());
         let relocations = tables.filter_map(|section| {
             let (table, _) = section.rela(Le, self.file.bytes()).ok()??;
             // Those without a symbol come first, and there may be millions.
             let is_main_table = self.number(elf::DT_RELA) == Some(section.sh_addr(Le));
-            table.get(self.number(elf::DT_RELACOUNT).filter(|_| is_main_table).unwrap_or(0) as usize..)
+            let is_call = self.number(elf::DT_JMPREL) == Some(section.sh_addr(Le));
+            let table = table
+                .get(self.number(elf::DT_RELACOUNT).filter(|_| is_main_table).unwrap_or(0) as usize..)?;
+            Some(table.iter().map(move |relocation| (relocation, is_call)))
         });
         relocations.flatten()
     }
 
-    /// The references whose symbols' names pass the test.
-    pub fn references(&self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Reference<'a>> {
-        self.relocations().filter_map(move |relocation| {
-            let index = relocation.symbol(Le, false)?;
-            let name = self.symbols.symbol_name(Le, self.symbols.symbol(index).ok()?).ok()?;
-            is_wanted(name).then(|| Reference {
+    fn references_by(&self, is_wanted: impl Fn(SymbolIndex) -> bool) -> impl Iterator<Item = Reference<'a>> {
+        self.relocations().filter_map(move |(relocation, is_call)| {
+            let index = relocation.symbol(Le, false).filter(|&index| is_wanted(index))?;
+            let symbol = self.symbols.symbol(index).ok()?;
+            let name = self.symbols.symbol_name(Le, symbol).ok()?;
+            Some(Reference {
+                is_call,
+                is_protected: symbol.st_visibility() != elf::STV_DEFAULT && !symbol.is_undefined(Le),
                 symbol: Wanted { version: self.version_of(index), ..name.into() },
                 slot: relocation.r_offset(Le),
                 addend: relocation.r_addend(Le),

@@ -3,8 +3,6 @@
 use ldtrace_model::report;
 use ldtrace_model::tables::{Library, ScriptFrame, Stack, Tables};
 
-use crate::elf::Linkage;
-use crate::inspect::python::TELLTALE_NAME;
 use crate::symbols::Names;
 
 const INTERPRETER_LOOP: &str = "_PyEval_EvalFrameDefault";
@@ -16,7 +14,7 @@ const LOADING_MODULES: [&str; 4] =
 
 pub(super) fn is_machinery(library: &Library, names: &dyn Names) -> bool {
     BRIDGES.iter().any(|prefix| library.short_name().starts_with(prefix))
-        || names.file(library).and_then(Linkage::of).is_some_and(|linkage| linkage.defines(TELLTALE_NAME))
+        || names.links(library).is_some_and(|links| links.is_python)
 }
 
 fn named(frame: &ScriptFrame) -> report::Frame {

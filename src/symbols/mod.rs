@@ -10,35 +10,24 @@ mod table;
 pub use arguments::FrameState;
 pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
+pub use ldtrace_model::names::{SourceFrame, Symbol};
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ldtrace_model::names::{Links, StoredFile};
 use ldtrace_model::tables::{FileIdentity, Library};
+use ldtrace_model::trace::Head;
 use rustc_hash::FxHashMap;
 use typed_arena::Arena;
 
 use self::debug_files::DebugPlaces;
 use self::dwarf::Lines;
 use self::table::SymbolTable;
-use crate::elf::{ElfFile, FileStore};
-
-/// One function at an address. Where code was inlined, several share the address.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceFrame {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Symbol {
-    pub name: String,
-    /// Its address in the file.
-    pub start: u64,
-}
+use crate::elf::{ElfFile, FileStore, Linkage};
+use crate::inspect::python;
 
 /// How rules and listings learn names, without doing any I/O themselves.
 pub trait Names {
@@ -48,10 +37,24 @@ pub trait Names {
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame>;
     /// The file as it was loaded, if it is still to be had.
     fn file(&self, library: &Library) -> Option<&ElfFile>;
+    fn links(&self, library: &Library) -> Option<Arc<Links>> {
+        links_of(self.file(library)?).map(Arc::new)
+    }
     /// Whatever file is at this path now.
     fn open(&self, path: &Path) -> Option<&ElfFile>;
     fn exists(&self, path: &Path) -> bool;
     fn list(&self, folder: &Path) -> Vec<PathBuf>;
+}
+
+pub fn links_of(file: &ElfFile) -> Option<Links> {
+    let linkage = Linkage::of(file)?;
+    Some(Links {
+        soname: linkage.soname().map(str::to_owned),
+        needed: linkage.needed().map(str::to_owned).collect(),
+        rpath: linkage.rpath().map(str::to_owned),
+        runpath: linkage.runpath().map(str::to_owned),
+        is_python: linkage.defines(python::TELLTALE_NAME),
+    })
 }
 
 /// Owns what a [`Symbolizer`] borrows.
@@ -66,6 +69,7 @@ pub struct Symbolizer<'a> {
     store: FileStore,
     debug_roots: DebugPlaces<'a>,
     by_identity: RefCell<FxHashMap<FileIdentity, Option<Rc<FileSymbols<'a>>>>>,
+    stored: FxHashMap<FileIdentity, &'a StoredFile>,
 }
 
 struct FileSymbols<'a> {
@@ -73,6 +77,7 @@ struct FileSymbols<'a> {
     debug_file: OnceCell<Option<&'a ElfFile>>,
     table: OnceCell<SymbolTable<'a>>,
     lines: OnceCell<Option<Lines<'a>>>,
+    links: OnceCell<Option<Arc<Links>>>,
 }
 
 impl<'a> Symbolizer<'a> {
@@ -80,8 +85,8 @@ impl<'a> Symbolizer<'a> {
     pub fn new(storage: &'a Storage, debug_roots: &[PathBuf]) -> Self {
         let debug_roots =
             DebugPlaces { roots: [debug_roots, &["/usr/lib/debug".into()]].concat(), servers: None };
-        let symbolizer =
-            Self { storage, store: FileStore::default(), debug_roots, by_identity: RefCell::default() };
+        let (store, by_identity, stored) = Default::default();
+        let symbolizer = Self { storage, store, debug_roots, by_identity, stored };
         symbolizer.use_files(FileStore::vdso());
         symbolizer
     }
@@ -90,6 +95,16 @@ impl<'a> Symbolizer<'a> {
     pub fn with_servers(mut self, servers: Option<&'a Debuginfod>) -> Self {
         self.debug_roots.servers = servers;
         self
+    }
+
+    /// The names in a self-contained trace come before those on this machine.
+    pub fn with_stored(mut self, head: &'a Head) -> Self {
+        self.stored.extend(head.files.iter().map(|file| (file.identity, file)));
+        self
+    }
+
+    fn stored(&self, library: &Library) -> Option<&'a StoredFile> {
+        self.stored.get(&library.identity?).copied()
     }
 
     /// Files that are open already, and need not still be at their paths.
@@ -109,6 +124,7 @@ impl<'a> Symbolizer<'a> {
             debug_file: OnceCell::new(),
             table: OnceCell::new(),
             lines: OnceCell::new(),
+            links: OnceCell::new(),
         })
     }
 
@@ -147,6 +163,9 @@ impl<'a> Symbolizer<'a> {
 
 impl Names for Symbolizer<'_> {
     fn symbol(&self, library: &Library, address: u64) -> Option<Symbol> {
+        if let Some(symbol) = self.stored(library).and_then(|file| file.symbols.get(&address)) {
+            return symbol.clone();
+        }
         let symbols = self.symbols_of(library)?;
         let table = symbols.table.get_or_init(|| {
             let embedded =
@@ -159,11 +178,19 @@ impl Names for Symbolizer<'_> {
     }
 
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame> {
-        self.with_lines(library, |lines| Some(lines.at(address))).unwrap_or_default()
+        let stored = self.stored(library).and_then(|file| file.sources.get(&address).cloned());
+        stored.or_else(|| self.with_lines(library, |lines| Some(lines.at(address)))).unwrap_or_default()
     }
 
     fn file(&self, library: &Library) -> Option<&ElfFile> {
         Some(self.symbols_of(library)?.file)
+    }
+
+    fn links(&self, library: &Library) -> Option<Arc<Links>> {
+        self.stored(library).and_then(|file| file.links.clone()).or_else(|| {
+            let symbols = self.symbols_of(library)?;
+            symbols.links.get_or_init(|| links_of(symbols.file).map(Arc::new)).clone()
+        })
     }
 
     fn open(&self, path: &Path) -> Option<&ElfFile> {

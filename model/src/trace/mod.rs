@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, Program};
+use crate::names::StoredFile;
 use crate::tables::{Library, LibraryId, Stack, StackId};
 use crate::{Pid, Text};
 
@@ -54,6 +55,9 @@ pub struct Head {
     pub quarantine: bool,
     /// The `--probe` options.
     pub probes: Vec<String>,
+    /// What a self-contained trace has in place of the job's files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<StoredFile>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

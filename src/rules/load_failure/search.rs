@@ -1,6 +1,6 @@
 //! Where the loader looks for a library and why, and where a copy is that it did not look for.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use ldtrace_model::tables::LibraryId;
 use ldtrace_ui::shell_word;
@@ -8,26 +8,15 @@ use ldtrace_ui::shell_word;
 use super::super::draft::Draft;
 use super::super::scene::Scene;
 use crate::replay::LoaderFailure;
+use crate::search_path::{self, Source, is_variant, tidy};
 
 const MAX_FOLDERS: usize = 6;
-/// The loader tries these inside every folder, for builds that suit the processor.
-const VARIANT_FOLDERS: [&str; 6] = ["glibc-hwcaps", "tls", "haswell", "xeon_phi", "avx512_1", "x86_64"];
 
 pub(super) struct Search<'a> {
     scene: &'a Scene<'a>,
     /// The library that asks, then those that led to it, then the program.
     askers: Vec<LibraryId>,
-    /// In the loader's order, each with the rule that proposes it.
-    sources: Vec<(String, Vec<PathBuf>)>,
-}
-
-fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
-        if part != Component::ParentDir || !tidy.pop() {
-            tidy.push(part);
-        }
-        tidy
-    })
+    sources: Vec<Source>,
 }
 
 fn listed(folders: &[PathBuf]) -> String {
@@ -41,45 +30,26 @@ impl<'a> Search<'a> {
         let mut askers: Vec<_> =
             askers.into_iter().chain(scene.libraries().all().next().map(|program| program.id)).collect();
         askers.dedup();
-        let mut search = Self { scene, askers, sources: Vec::new() };
-        let runpath = search
-            .askers
-            .first()
-            .and_then(|&asker| search.source("RUNPATH", asker, scene.linkage(asker)?.runpath()?));
-        let rpaths = search.askers.iter().filter(|_| runpath.is_none());
-        let rpaths =
-            rpaths.filter_map(|&asker| search.source("RPATH", asker, scene.linkage(asker)?.rpath()?));
-        let variable = scene.process.program.variable("LD_LIBRARY_PATH").filter(|value| !value.is_empty());
-        let variable = variable
-            .zip(search.askers.last())
-            .map(|(value, &program)| ("LD_LIBRARY_PATH".into(), search.folders(&value.to_str(), program)));
-        search.sources = rpaths.chain(variable).chain(runpath.clone()).collect();
-        search
-    }
-
-    fn source(&self, tag: &str, owner: LibraryId, list: &str) -> Option<(String, Vec<PathBuf>)> {
-        Some((format!("the {tag} of {}", self.scene.library_name(owner)), self.folders(list, owner)))
+        let libraries: Vec<_> = askers.iter().map(|&asker| scene.tables.library(asker)).collect();
+        Self { scene, askers, sources: search_path::sources(&scene.process.program, &libraries, scene.names) }
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
-        tidy(&self.scene.process.program.directory.as_path().join(path))
+        search_path::absolute(&self.scene.process.program, path)
     }
 
     fn home(&self, library: LibraryId) -> &Path {
-        self.scene.tables.library(library).path.as_path().parent().unwrap_or(Path::new(""))
+        search_path::home(self.scene.tables.library(library))
     }
 
     fn folders(&self, list: &str, owner: LibraryId) -> Vec<PathBuf> {
-        let origin = self.home(owner).to_string_lossy();
-        let expanded =
-            list.split(':').map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
-        expanded.map(|folder| self.absolute(folder.as_ref())).collect()
+        search_path::folders(&self.scene.process.program, list, self.scene.tables.library(owner))
     }
 
     /// Those that the loader would search, then those where a user might expect it to.
     fn plausible_folders(&self) -> Vec<PathBuf> {
         let scene = self.scene;
-        let searched = self.sources.iter().flat_map(|(_, folders)| folders.clone());
+        let searched = self.sources.iter().flat_map(|source| source.folders.clone());
         let of_others = self
             .askers
             .iter()
@@ -110,7 +80,7 @@ impl<'a> Search<'a> {
     /// The rule that proposes this file's folder.
     pub fn rule_for(&self, file: &Path) -> Option<&str> {
         let folder = self.absolute(file.parent()?);
-        self.sources.iter().find(|(_, folders)| folders.contains(&folder)).map(|(rule, _)| &**rule)
+        self.sources.iter().find(|source| source.folders.contains(&folder)).map(|source| &*source.rule)
     }
 
     pub fn copies_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
@@ -126,14 +96,11 @@ impl<'a> Search<'a> {
                 self.absolute(name.as_ref()).display()
             ));
         }
-        self.sources
-            .iter()
-            .for_each(|(rule, folders)| draft.note(format!("Searched {rule}: {}.", listed(folders))));
-        let is_variant = |folder: &PathBuf| {
-            folder.iter().rev().take(2).any(|part| VARIANT_FOLDERS.iter().any(|it| part == *it))
-        };
+        self.sources.iter().for_each(|Source { rule, folders }| {
+            draft.note(format!("Searched {rule}: {}.", listed(folders)))
+        });
         let is_explained = |folder: &PathBuf| {
-            self.sources.iter().flat_map(|(_, folders)| folders).any(|it| folder.starts_with(it))
+            self.sources.iter().flat_map(|source| &source.folders).any(|it| folder.starts_with(it))
         };
         let folders = tried.iter().filter_map(|(path, _)| Some(self.absolute(path.as_path().parent()?)));
         let defaults: Vec<_> =
@@ -141,12 +108,7 @@ impl<'a> Search<'a> {
         draft.note(format!("Searched ld.so.cache and the system's folders: {}.", listed(&defaults)));
         for (path, errno) in tried.iter().filter(|(_, errno)| ![libc::ENOENT, libc::ENOTDIR].contains(errno))
         {
-            let reason = if *errno == 0 {
-                "it is for another machine"
-            } else {
-                nix::errno::Errno::from_raw(*errno).desc()
-            };
-            draft.note(format!("{path} was passed over: {reason}."));
+            draft.note(format!("{path} was passed over: {}.", search_path::refusal(*errno)));
         }
 
         let was_tried = |copy: &PathBuf| tried.iter().any(|(path, _)| self.absolute(path.as_path()) == *copy);

@@ -1,0 +1,48 @@
+//! What `why`, `diff` and `profile` share: a whole trace to ask, and a way to answer.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Context;
+use ldtrace_model::timeline::Timeline;
+use serde::Serialize;
+
+use super::input::Input;
+use super::print;
+use crate::history::Run;
+use crate::replay::{Job, TimelineBuilder};
+use crate::symbols::Names;
+
+pub struct Whole {
+    pub input: Input,
+    pub timeline: Timeline,
+    pub job: Job,
+}
+
+impl Whole {
+    pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
+        let (mut input, mut events) = (Input::open(path)?, TimelineBuilder::default());
+        input.read_entries(|entry, tables| events.add(&entry, tables))?;
+        let (timeline, job) = events.finish();
+        Ok(Self { input, timeline, job })
+    }
+
+    pub fn run<'a>(&'a self, names: &'a dyn Names) -> Run<'a> {
+        let tables = &self.input.reader.tables;
+        Run { timeline: &self.timeline, standings: self.job.standings(), tables, names }
+    }
+}
+
+pub fn answer<T: Serialize>(
+    answer: &T,
+    as_json: bool,
+    write_text: impl FnOnce(&mut Vec<u8>, &T) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let mut text = Vec::new();
+    if as_json {
+        ldtrace_ui::write_json(&mut text, answer)?
+    } else {
+        write_text(&mut text, answer)?
+    }
+    print(io::stdout(), &text).context("cannot write the answer")
+}

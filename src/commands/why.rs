@@ -1,0 +1,40 @@
+//! `ldtrace why`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use ldtrace_model::trace::MAGIC;
+use ldtrace_ui::answers;
+
+use super::output::EXTENSION;
+use super::question::{Whole, answer};
+use crate::cli;
+use crate::symbols::{Storage, Symbolizer};
+
+pub fn why(options: &cli::Why) -> anyhow::Result<()> {
+    let (trace, name) = match (options.trace.as_deref(), options.name.as_deref()) {
+        (Some(word), None) if !is_trace(word) => (None, Some(word.to_string_lossy())),
+        (trace, name) => (trace, name.map(Into::into)),
+    };
+    anyhow::ensure!(name.as_ref().is_none_or(|name| !name.trim().is_empty()), "the name is empty");
+    ask(trace, name.as_deref(), options)
+}
+
+fn ask(trace: Option<&Path>, name: Option<&str>, options: &cli::Why) -> anyhow::Result<()> {
+    let (whole, storage) = (Whole::read(trace)?, Storage::default());
+    let names = Symbolizer::new(&storage, &options.symbols.debug_dir).with_stored(&whole.input.reader.head);
+    let run = whole.run(&names);
+    let why = crate::why::why(&run, &run.stints(options.rank)?, name);
+    answer(&why, options.json, |text, why| answers::why::write(text, why, options.verbose))
+}
+
+/// A lone word may be a trace, or the path of a library.
+fn is_trace(path: &Path) -> bool {
+    let mut magic = [0; MAGIC.len()];
+    path.extension().is_some_and(|extension| extension == EXTENSION)
+        || path.is_dir()
+        || (path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && magic == MAGIC)
+}

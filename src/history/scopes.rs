@@ -1,0 +1,177 @@
+//! Derives which definition each reference gets, from the order and flags of the loads.
+
+use std::cell::OnceCell;
+
+use ldtrace_model::timeline::RowId;
+use rustc_hash::FxHashSet;
+
+use super::History;
+use crate::elf::{Linkage, Reference, Wanted};
+
+pub struct Scopes<'a> {
+    history: &'a History<'a>,
+    linkages: Vec<Option<Linkage<'a>>>,
+    /// In search order, each with the row from which it is there.
+    global: Vec<(usize, RowId)>,
+    of_object: Vec<OnceCell<Scope>>,
+}
+
+struct Scope {
+    order: Vec<usize>,
+    /// How many of the first stay ahead of whatever is made global later.
+    settled: usize,
+    /// Made global while the object was loaded.
+    later: Vec<usize>,
+    is_lazy: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resolution {
+    pub provider: Option<usize>,
+    /// What a lazy reference gets if it is first called after this object was made global.
+    pub later: Option<usize>,
+    /// No unread file comes before the provider.
+    pub is_certain: bool,
+}
+
+impl History<'_> {
+    /// Breadth first.
+    fn with_dependencies(&self, roots: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<_> = roots.into_iter().filter(|&root| seen.insert(root)).collect();
+        let mut next = 0;
+        while let Some(&object) = found.get(next) {
+            found.extend(self.objects[object].needs.iter().filter(|&&needed| seen.insert(needed)));
+            next += 1;
+        }
+        found
+    }
+
+    fn local_scope(&self, request: usize) -> Vec<usize> {
+        // Objects that nothing is known to need are preloaded, or are needed by an unread file.
+        let own = || (0..self.objects.len()).filter(|&object| self.objects[object].request == request);
+        let preloaded = own().filter(|&object| self.is_preloaded(object));
+        let mut scope = self.with_dependencies(self.requests[request].root.into_iter().chain(preloaded));
+        let strays: Vec<_> = own()
+            .filter(|object| self.objects[*object].search.is_some() && !scope.contains(object))
+            .collect();
+        scope.extend(strays);
+        scope
+    }
+
+    /// The loader maps these before the first dependency of the program.
+    pub fn is_preloaded(&self, object: usize) -> bool {
+        let object = &self.objects[object];
+        object.request == 0 && object.search.is_some_and(|search| self.is_preload(search))
+    }
+
+    pub fn is_preload(&self, search: usize) -> bool {
+        let search = &self.searches[search];
+        let listed = self.stint.program.variable("LD_PRELOAD").map(|list| list.to_str()).unwrap_or_default();
+        let names_it = |name: &str| crate::load_error::file_name(name) == search.name;
+        let is_unasked = || {
+            let links = self.objects.first().and_then(|program| self.run.names.links(program.library));
+            let is_all_read = self.objects.iter().all(|it| self.run.names.links(it.library).is_some());
+            search.needer.is_none()
+                && is_all_read
+                && links.is_some_and(|links| !links.needed.iter().any(|name| names_it(name)))
+        };
+        search.request == 0 && (listed.split([':', ' ']).any(names_it) || is_unasked())
+    }
+
+    pub fn global_scope(&self) -> Vec<(usize, RowId)> {
+        let (mut namespaces, mut seen) = (FxHashSet::default(), FxHashSet::default());
+        let mut global = Vec::new();
+        for (index, request) in self.requests.iter().enumerate() {
+            let is_first = namespaces.insert(request.namespace);
+            let is_new = request.root.is_some_and(|root| !seen.contains(&root));
+            if is_new && (is_first || (request.flags & libc::RTLD_GLOBAL != 0 && request.error.is_none())) {
+                let added = self.local_scope(index).into_iter().filter(|&object| seen.insert(object));
+                global.extend(added.map(|object| (object, request.row)));
+            }
+        }
+        global
+    }
+}
+
+impl<'a> Scopes<'a> {
+    pub fn of(history: &'a History<'a>) -> Self {
+        let files = history.objects.iter().map(|object| history.run.names.file(object.library));
+        Self {
+            history,
+            linkages: files.map(|file| Linkage::of(file?)).collect(),
+            global: history.global_scope(),
+            of_object: history.objects.iter().map(|_| OnceCell::new()).collect(),
+        }
+    }
+
+    pub fn linkage(&self, object: usize) -> Option<&Linkage<'a>> {
+        self.linkages[object].as_ref()
+    }
+
+    pub fn place_in_global(&self, object: usize) -> Option<usize> {
+        self.global.iter().position(|&(member, _)| member == object)
+    }
+
+    fn scope(&self, index: usize) -> &Scope {
+        self.of_object[index].get_or_init(|| {
+            let History { objects, requests, stint, .. } = self.history;
+            let (object, request) = (&objects[index], &requests[objects[index].request]);
+            let members = self.global.iter().filter(|&&(member, since)| {
+                requests[objects[member].request].namespace == request.namespace
+                    && objects[member].is_there_at(object.loaded)
+                    && object.is_there_at(since)
+            });
+            let (global, later): (Vec<_>, Vec<_>) = members.partition(|&&(_, since)| since <= request.row);
+            let [global, later] = [global, later]
+                .map(|members: Vec<(usize, RowId)>| members.into_iter().map(|(member, _)| member));
+            let local = self.history.local_scope(object.request);
+            let linkage = self.linkage(index);
+            let mut order = Vec::from_iter(linkage.is_some_and(Linkage::is_symbolic).then_some(index));
+            order.extend(local.iter().filter(|_| request.flags & libc::RTLD_DEEPBIND != 0));
+            order.extend(global);
+            let settled = order.len();
+            order.extend(local);
+            let is_lazy = request.flags & libc::RTLD_NOW == 0
+                && stint.program.variable("LD_BIND_NOW").is_none_or(|value| value.is_empty())
+                && !linkage.is_some_and(Linkage::binds_now);
+            Scope { order, settled, later: later.collect(), is_lazy }
+        })
+    }
+
+    fn defines(&self, object: usize, symbol: Wanted) -> bool {
+        self.linkage(object).is_some_and(|linkage| linkage.definition(symbol).is_some())
+    }
+
+    pub fn resolve(&self, referrer: usize, reference: &Reference) -> Resolution {
+        if reference.is_protected {
+            return Resolution { provider: Some(referrer), later: None, is_certain: true };
+        }
+        let (scope, symbol) = (self.scope(referrer), reference.symbol);
+        let definition = |object| self.linkage(object)?.definition(symbol);
+        // A program's copy of a variable is filled from the next definition.
+        let is_copy = referrer == 0 && definition(0).is_some_and(|own| own.address == reference.slot);
+        let place = scope.order.iter().position(|&it| !(is_copy && it == 0) && self.defines(it, symbol));
+        let mut provider = place.map(|place| scope.order[place]);
+        let is_unique = |&object: &usize| definition(object).is_some_and(|it| it.is_unique);
+        if !is_copy && provider.as_ref().is_some_and(is_unique) {
+            // The first to be bound serves the whole process, whatever its scope.
+            let is_used = |&object: &usize| {
+                self.linkage(object)
+                    .is_some_and(|it| it.references(|name| name == symbol.name).next().is_some())
+            };
+            let own_request = self.history.objects[referrer].request;
+            let earlier = (0..referrer).filter(|&object| self.history.objects[object].request != own_request);
+            provider = earlier.filter(is_unique).find(is_used).or(provider);
+        }
+        let may_change =
+            scope.is_lazy && reference.is_call && place.is_none_or(|place| place >= scope.settled);
+        let later = scope.later.iter().copied().find(|&object| may_change && self.defines(object, symbol));
+        let passed = &scope.order[..place.unwrap_or(scope.order.len())];
+        Resolution {
+            provider: provider.or(later),
+            later: later.filter(|&later| provider.is_some_and(|provider| provider != later)),
+            is_certain: passed.iter().all(|&object| self.linkages[object].is_some()),
+        }
+    }
+}

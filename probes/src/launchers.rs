@@ -31,3 +31,14 @@ pub const RANK_MARKERS: &[RankMarker] = &[
 
 /// Slurm numbers its batch, extern and interactive steps from here up.
 pub const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+
+/// Whether a launcher gives this variable a new value for every job or rank.
+pub fn varies_by_launch(variable: &str) -> bool {
+    const ENDINGS: &str = "_rank _rankid _procid _id _jobid _vpid _apid _namespace _uri _fd _port _session_dir \
+        _tmpdir _tmpdir_base _hostname _nodelist _node_regex _local_peers _applied_binding _cpu_affinity_list";
+    let ends_with = |ending: &str| {
+        let start = variable.len().saturating_sub(ending.len());
+        variable.get(start..).is_some_and(|end| end.eq_ignore_ascii_case(ending))
+    };
+    ENDINGS.split_whitespace().any(ends_with)
+}

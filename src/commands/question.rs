@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Context;
+use ldtrace_model::report::Report;
 use ldtrace_model::timeline::Timeline;
 use serde::Serialize;
 
@@ -11,20 +12,28 @@ use super::input::Input;
 use super::print;
 use crate::history::Run;
 use crate::replay::{Job, TimelineBuilder};
+use crate::rules;
 use crate::symbols::Names;
 
 pub struct Whole {
     pub input: Input,
     pub timeline: Timeline,
     pub job: Job,
+    stored: Option<Report>,
 }
 
 impl Whole {
     pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
         let (mut input, mut events) = (Input::open(path)?, TimelineBuilder::default());
+        let stored = input.reader.summary()?;
         input.read_entries(|entry, tables| events.add(&entry, tables))?;
         let (timeline, job) = events.finish();
-        Ok(Self { input, timeline, job })
+        Ok(Self { input, timeline, job, stored })
+    }
+
+    pub fn report(&self, names: &dyn Names) -> Report {
+        let reader = &self.input.reader;
+        self.stored.clone().unwrap_or_else(|| rules::diagnose(&reader.head, &self.job, &reader.tables, names))
     }
 
     pub fn run<'a>(&'a self, names: &'a dyn Names) -> Run<'a> {

@@ -230,6 +230,12 @@ impl<'a> Linkage<'a> {
         self.symbols.iter().filter_map(|symbol| self.symbols.symbol_name(Le, symbol).ok())
     }
 
+    /// The first to each symbol.
+    pub fn distinct_references(&self) -> impl Iterator<Item = Reference<'a>> {
+        let mut is_new = vec![true; self.symbols.len()];
+        self.references_by(move |index| is_new.get_mut(index.0).is_some_and(std::mem::take))
+    }
+
     pub fn references_to(&self, name: &[u8]) -> impl Iterator<Item = Reference<'a>> {
         let indices: Vec<_> = self.symbols_named(name).map(|(index, _)| index).collect();
         let has_any = !indices.is_empty();
@@ -257,7 +263,10 @@ impl<'a> Linkage<'a> {
         relocations.flatten()
     }
 
-    fn references_by(&self, is_wanted: impl Fn(SymbolIndex) -> bool) -> impl Iterator<Item = Reference<'a>> {
+    fn references_by(
+        &self,
+        mut is_wanted: impl FnMut(SymbolIndex) -> bool,
+    ) -> impl Iterator<Item = Reference<'a>> {
         self.relocations().filter_map(move |(relocation, is_call)| {
             let index = relocation.symbol(Le, false).filter(|&index| is_wanted(index))?;
             let symbol = self.symbols.symbol(index).ok()?;

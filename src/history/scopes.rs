@@ -1,9 +1,10 @@
 //! Derives which definition each reference gets, from the order and flags of the loads.
 
 use std::cell::OnceCell;
+use std::hash::{Hash, Hasher};
 
 use ldtrace_model::timeline::RowId;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::History;
 use crate::elf::{Linkage, Reference, Wanted};
@@ -79,6 +80,16 @@ impl History<'_> {
         search.request == 0 && (listed.split([':', ' ']).any(names_it) || is_unasked())
     }
 
+    /// Histories that share it have the same bindings.
+    pub fn load_fingerprint(&self) -> u64 {
+        let hasher = &mut FxHasher::default();
+        self.objects
+            .iter()
+            .for_each(|it| (it.library.identity, it.request, it.unloaded.is_some()).hash(hasher));
+        self.requests.iter().for_each(|it| (it.flags, it.root, it.namespace).hash(hasher));
+        hasher.finish()
+    }
+
     pub fn global_scope(&self) -> Vec<(usize, RowId)> {
         let (mut namespaces, mut seen) = (FxHashSet::default(), FxHashSet::default());
         let mut global = Vec::new();
@@ -139,6 +150,24 @@ impl<'a> Scopes<'a> {
         })
     }
 
+    pub fn searched_by(&self, object: usize) -> impl Iterator<Item = usize> {
+        let scope = self.scope(object);
+        scope.order.iter().chain(scope.later.iter().filter(|_| scope.is_lazy)).copied()
+    }
+
+    /// Of each symbol that the object refers to, if it is certain.
+    pub fn providers(&self, object: usize) -> FxHashMap<&'a [u8], Option<usize>> {
+        let mut resolved = FxHashMap::default();
+        for reference in self.linkage(object).into_iter().flat_map(Linkage::distinct_references) {
+            resolved.entry(reference.symbol.name).or_insert_with(|| self.resolve(object, &reference));
+        }
+        resolved
+            .into_iter()
+            .filter(|(_, it)| it.is_certain)
+            .map(|(symbol, it)| (symbol, it.provider))
+            .collect()
+    }
+
     fn defines(&self, object: usize, symbol: Wanted) -> bool {
         self.linkage(object).is_some_and(|linkage| linkage.definition(symbol).is_some())
     }
@@ -156,13 +185,10 @@ impl<'a> Scopes<'a> {
         let is_unique = |&object: &usize| definition(object).is_some_and(|it| it.is_unique);
         if !is_copy && provider.as_ref().is_some_and(is_unique) {
             // The first to be bound serves the whole process, whatever its scope.
-            let is_used = |&object: &usize| {
-                self.linkage(object)
-                    .is_some_and(|it| it.references(|name| name == symbol.name).next().is_some())
-            };
             let own_request = self.history.objects[referrer].request;
-            let earlier = (0..referrer).filter(|&object| self.history.objects[object].request != own_request);
-            provider = earlier.filter(is_unique).find(is_used).or(provider);
+            let mut earlier =
+                (0..referrer).filter(|&object| self.history.objects[object].request != own_request);
+            provider = earlier.find(is_unique).or(provider);
         }
         let may_change =
             scope.is_lazy && reference.is_call && place.is_none_or(|place| place >= scope.settled);

@@ -1,5 +1,7 @@
 //! What `why`, `diff` and `profile` found. Their JSON form is what `--json` prints.
 
+pub mod diff;
+pub mod profile;
 pub mod why;
 
 use std::fmt;

@@ -1,5 +1,7 @@
 //! The answers of `why`, `diff` and `profile` as text.
 
+pub mod diff;
+pub mod profile;
 pub mod why;
 
 use std::time::Duration;

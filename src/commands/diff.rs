@@ -1,0 +1,39 @@
+//! `ldtrace diff`.
+
+use anyhow::Context;
+use ldtrace_ui::answers;
+
+use super::question::{Whole, answer};
+use crate::cli;
+use crate::diff::Side;
+use crate::symbols::{Storage, Symbolizer};
+
+/// Returns whether the two are the same.
+pub fn diff(options: &cli::Diff) -> anyhow::Result<bool> {
+    let ranks = match (&options.rank[..], &options.bad) {
+        ([], Some(_)) => [None; 2],
+        (&[rank], Some(_)) => [Some(rank); 2],
+        (&[good, bad], _) => [Some(good), Some(bad)],
+        _ => anyhow::bail!("name two traces, or two ranks of one: --rank GOOD,BAD"),
+    };
+    let good = Whole::read(options.good.as_deref())?;
+    let bad = options.bad.as_deref().map(|path| Whole::read(Some(path))).transpose()?;
+    let wholes = [&good, bad.as_ref().unwrap_or(&good)];
+    let storage = Storage::default();
+    let names = wholes.iter().fold(Symbolizer::new(&storage, &options.symbols.debug_dir), |names, whole| {
+        names.with_stored(&whole.input.reader.head)
+    });
+    let traces = wholes.map(|whole| whole.input.path.display().to_string());
+    let (runs, reports) = (wholes.map(|whole| whole.run(&names)), wholes.map(|whole| whole.report(&names)));
+    let stints_of = |side: usize| runs[side].stints(ranks[side]).with_context(|| traces[side].clone());
+    let stints = [stints_of(0)?, stints_of(1)?];
+    let diff = crate::diff::diff([0, 1].map(|side| Side {
+        trace: &traces[side],
+        rank: ranks[side],
+        run: &runs[side],
+        stints: &stints[side],
+        report: &reports[side],
+    }));
+    answer(&diff, options.json, |text, diff| answers::diff::write(text, diff, options.verbose))?;
+    Ok(diff.same)
+}

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ldtrace_model::Tid;
+use ldtrace_model::{Pid, Tid};
+use rustc_hash::FxHashMap;
 
 use crate::sys::signals::SignalSet;
 
@@ -33,6 +34,48 @@ pub fn as_seen_by(tid: Tid, name: &Path) -> PathBuf {
     match name.strip_prefix("/") {
         Ok(rest) => path(tid, "root").join(rest),
         Err(_) => path(tid, "cwd").join(name),
+    }
+}
+
+pub fn yama_scope() -> u32 {
+    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    scope.trim().parse().unwrap_or(0)
+}
+
+fn numbers_in(folder: &Path) -> Vec<Tid> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// In the order they were started.
+pub fn threads(pid: Pid) -> Vec<Tid> {
+    numbers_in(&path(pid, "task"))
+}
+
+/// The processes of these threads and their descendants, except ldtrace: each with its parent, parents first.
+pub fn family(roots: &[Tid]) -> Vec<(Pid, Pid)> {
+    let roots: Vec<_> = roots.iter().filter_map(|&root| Status::of(root).number("Tgid")).collect();
+    let others = numbers_in("/proc".as_ref()).into_iter().filter(|&pid| pid != std::process::id());
+    let parents: FxHashMap<_, _> = others.filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect();
+    // Pids that were reused during the listing could form a loop.
+    let lineage = |pid| std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(parents.len());
+    let members = parents.iter().filter(|&(&pid, _)| lineage(pid).any(|pid| roots.contains(&pid)));
+    let mut family: Vec<_> = members.map(|(&pid, &parent)| (pid, parent)).collect();
+    family.sort_by_cached_key(|&(pid, _)| (lineage(pid).count(), pid));
+    family
+}
+
+pub struct Stat {
+    pub parent: Pid,
+    pub flags: u64,
+}
+
+impl Stat {
+    pub fn of(tid: Tid) -> Option<Self> {
+        let line = read(tid, "stat");
+        // The program's name comes before these, and may hold anything.
+        let mut fields = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        Some(Self { parent: fields.nth(1)?.parse().ok()?, flags: fields.nth(4)?.parse().ok()? })
     }
 }
 

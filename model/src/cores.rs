@@ -26,7 +26,7 @@ pub struct Core {
 }
 
 /// Threads with the same stack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadGroup {
     pub tids: Vec<Tid>,
     pub ranks: Vec<u32>,
@@ -44,22 +44,35 @@ impl CoreReport {
     }
 
     pub fn add_threads(&mut self, new: ThreadGroup) {
-        let is_same = |old: &&mut ThreadGroup| {
-            let same_frames = old.stack.iter().zip(&new.stack).all(|(old, new)| old.place() == new.place());
-            old.signalled == new.signalled && old.stack.len() == new.stack.len() && same_frames
-        };
-        let Some(old) = self.threads.iter_mut().find(is_same) else { return self.threads.push(new) };
-        old.tids.extend(new.tids);
-        old.tids.sort();
-        old.ranks.extend(new.ranks);
-        old.ranks.sort_unstable();
-        old.ranks.dedup();
+        new.add_to(&mut self.threads);
     }
 
     /// What only a few processes did is more likely the cause than what all the rest did.
     pub fn put_odd_ones_first(&mut self) {
         self.report.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
         self.threads.sort_by_key(|group| (!group.signalled, group.tids.len()));
+    }
+}
+
+impl ThreadGroup {
+    /// Joins the group that has the same stack, if there is one.
+    pub fn add_to(self, groups: &mut Vec<Self>) {
+        let is_same = |old: &&mut Self| {
+            let same_frames = old.stack.iter().zip(&self.stack).all(|(old, new)| old.place() == new.place());
+            old.signalled == self.signalled && old.stack.len() == self.stack.len() && same_frames
+        };
+        match groups.iter_mut().find(is_same) {
+            Some(old) => old.take_in(&self),
+            None => groups.push(self),
+        }
+    }
+
+    pub fn take_in(&mut self, other: &Self) {
+        self.tids.extend(&other.tids);
+        self.tids.sort();
+        self.ranks.extend(&other.ranks);
+        self.ranks.sort();
+        self.ranks.dedup();
     }
 }
 

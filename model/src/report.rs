@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cores::ThreadGroup;
 use crate::event::Ending;
 use crate::{Address, Pid, Tid};
 
@@ -31,6 +32,9 @@ pub struct Report {
     /// How many findings `--suppress` left out.
     #[serde(default)]
     pub suppressed: u64,
+    /// Where every thread was, if ldtrace attached to a running job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<ThreadGroup>,
 }
 
 impl Report {
@@ -53,6 +57,7 @@ impl Report {
         }
         self.timed_out |= other.timed_out;
         self.failures.extend(other.failures);
+        other.stacks.into_iter().for_each(|group| group.add_to(&mut self.stacks));
         let new_gaps: Vec<_> =
             other.not_seen.into_iter().filter(|gap| !self.not_seen.contains(gap)).collect();
         self.not_seen.extend(new_gaps);

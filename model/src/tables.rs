@@ -119,6 +119,9 @@ pub struct Omission {
 pub struct Tables {
     libraries: FxHashMap<LibraryId, Library>,
     stacks: FxHashMap<StackId, Stack>,
+    /// Numbers are not used again, even if their entries are gone.
+    next_library: u32,
+    next_stack: u32,
     unknown_library: Library,
     unknown_stack: Stack,
 }
@@ -141,26 +144,34 @@ impl Tables {
     }
 
     pub fn add_library(&mut self, library: Library) -> LibraryId {
-        // A trace that has lost segments has holes in its numbers.
-        let unused =
-            (self.libraries.len() as u32..).map(LibraryId).find(|id| !self.libraries.contains_key(id));
-        let id = unused.expect("there are more numbers than entries");
+        let id = LibraryId(self.next_library);
         self.define_library(id, library);
         id
     }
 
     pub fn add_stack(&mut self, stack: Stack) -> StackId {
-        let unused = (self.stacks.len() as u32..).map(StackId).find(|id| !self.stacks.contains_key(id));
-        let id = unused.expect("there are more numbers than entries");
+        let id = StackId(self.next_stack);
         self.define_stack(id, stack);
         id
     }
 
+    /// Empty tables whose numbers follow these, so that they can be absorbed later.
+    pub fn sequel(&self) -> Self {
+        Self { next_library: self.next_library, next_stack: self.next_stack, ..Self::default() }
+    }
+
+    pub fn absorb(&mut self, sequel: Self) {
+        sequel.libraries.into_iter().for_each(|(id, library)| self.define_library(id, library));
+        sequel.stacks.into_iter().for_each(|(id, stack)| self.define_stack(id, stack));
+    }
+
     pub(crate) fn define_library(&mut self, id: LibraryId, library: Library) {
+        self.next_library = self.next_library.max(id.0.saturating_add(1));
         self.libraries.insert(id, library);
     }
 
     pub(crate) fn define_stack(&mut self, id: StackId, stack: Stack) {
+        self.next_stack = self.next_stack.max(id.0.saturating_add(1));
         self.stacks.insert(id, stack);
     }
 }

@@ -1,9 +1,12 @@
 //! A core file as an ELF file: which memory it holds, and where. Only its headers and notes are read up front.
 
+use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
+use ldtrace_model::Tid;
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -13,7 +16,7 @@ use super::notes::Notes;
 use super::source::Source;
 use crate::arch::Machine;
 use crate::memory::Memory;
-use crate::procfs::Mapping;
+use crate::procfs::{self, Mapping};
 
 const MAX_SEGMENTS: u64 = 1 << 20;
 const HEADER_BYTES: u64 = size_of::<ProgramHeader64<Le>>() as u64;
@@ -27,6 +30,8 @@ pub struct Dump {
     pub notes: Notes,
     /// How long the headers say that it is.
     full_length: u64,
+    /// A thread of the process, if that is only stopped and this reads its own memory.
+    pub live: Option<Tid>,
 }
 
 struct Segment {
@@ -56,15 +61,30 @@ impl Dump {
         }
         // One byte more makes the decoder check its checksum.
         source.unpack_to(full_length.saturating_add(1))?;
-        if let Some(damage) =
-            source.damage.take_if(|damage| damage.kind() != std::io::ErrorKind::UnexpectedEof)
+        if let Some(damage) = source.damage.take_if(|damage| damage.kind() != io::ErrorKind::UnexpectedEof)
             && source.length >= full_length
         {
             return Err(Error::Compression(damage));
         }
         let mut segments: Vec<_> = of_type(elf::PT_LOAD).map(Segment::new).collect();
         segments.sort_by_key(|segment| segment.addresses.start);
-        Ok(Self { source, machine, segments, notes, full_length })
+        Ok(Self { source, machine, segments, notes, full_length, live: None })
+    }
+
+    pub fn of_live(
+        tid: Tid,
+        machine: &'static Machine,
+        notes: Notes,
+        mappings: &[Mapping],
+    ) -> io::Result<Self> {
+        let source = Source::of_memory(File::open(procfs::path(tid, "mem"))?);
+        let segments = mappings.iter().map(|Mapping { range, permissions, .. }| Segment {
+            addresses: range.clone(),
+            offset: range.start,
+            dumped_bytes: if permissions.starts_with('r') { range.end - range.start } else { 0 },
+            permissions: permissions.clone(),
+        });
+        Ok(Self { source, machine, segments: segments.collect(), notes, full_length: 0, live: Some(tid) })
     }
 
     pub fn written(&self) -> SystemTime {

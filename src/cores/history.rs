@@ -12,8 +12,7 @@ use crate::collect::Narrator;
 use crate::inject::{Leftover, Record};
 
 /// What a trace knows of a process that it did not see to the end.
-pub struct Past<'a> {
-    pub tables: &'a Tables,
+pub struct Past {
     pub time_ns: u64,
     /// In the order they were loaded, each with whether it was unloaded again.
     pub libraries: Vec<(LibraryId, bool)>,
@@ -25,7 +24,8 @@ pub struct History<'a> {
     pub finder: &'a Finder<'a>,
     /// The program is first.
     pub objects: &'a [Object],
-    pub past: Option<&'a Past<'a>>,
+    pub past: Option<&'a Past>,
+    pub tables: &'a Tables,
     pub ring: Option<&'a Leftover>,
 }
 
@@ -64,8 +64,7 @@ impl History<'_> {
     /// `closed` are libraries that are known to have been unloaded at some time.
     pub fn tell(&self, closed: &[Object]) -> Told {
         let notes = &self.finder.dump.notes;
-        let mut narrator =
-            Narrator::new(notes.pid, self.past.map(|past| past.tables.clone()).unwrap_or_default());
+        let mut narrator = Narrator::new(notes.pid, self.tables.clone());
         // Forked processes share a ring.
         let is_own = |record: &Record| notes.threads.iter().any(|thread| thread.tid == record.writer.tid);
         let records: Vec<_> = self.ring.iter().flat_map(|ring| ring.batch.records()).filter(is_own).collect();
@@ -114,7 +113,7 @@ impl History<'_> {
         let unloaded_first =
             [true, false].map(|wanted| past.libraries.iter().filter(move |(_, is_gone)| *is_gone == wanted));
         for &(id, is_gone) in unloaded_first.into_iter().flatten() {
-            let library = past.tables.library(id);
+            let library = self.tables.library(id);
             let mapped =
                 self.objects.iter().find(|object| object.is(library)).and_then(|object| object.file.clone());
             let file = mapped.or_else(|| self.finder.open(library.path.as_path()));

@@ -19,7 +19,8 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
     };
     let (on_stacks, others): (Vec<_>, Vec<_>) = objects.iter().partition(is_on_a_stack);
     let ordered = || on_stacks.iter().chain(&others).filter(|object| !object.path.is_empty());
-    const REMEDY: &str = "frames there have no names, and the callers may be lost (try --sysroot or --exe)";
+    const LOSS: &str = "frames there have no names, and the callers may be lost";
+    let remedy = if dump.live.is_some() { "" } else { " (try --sysroot or --exe)" };
     for (verdict, one, many, effect) in [
         (Some(Verdict::Different), "is not the file", "are not the files", "that the process had loaded, so"),
         (Some(Verdict::Unchecked), "has", "have", "left nothing in the core to be checked against, so"),
@@ -27,7 +28,7 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
     ] {
         let paths: Vec<_> = ordered().filter(|object| object.verdict == verdict).collect();
         let verb = if paths.len() == 1 { one } else { many };
-        lines.extend(listed(&paths).map(|paths| format!("{paths} {verb} {effect} {REMEDY}")));
+        lines.extend(listed(&paths).map(|paths| format!("{paths} {verb} {effect} {LOSS}{remedy}")));
     }
     let unchecked: Vec<_> =
         on_stacks.iter().filter(|object| object.verdict == Some(Verdict::Plausible)).collect();

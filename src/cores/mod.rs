@@ -11,6 +11,7 @@ mod exception;
 mod history;
 mod hooks;
 mod link_map;
+mod live;
 mod memory;
 mod missing;
 mod notes;
@@ -23,6 +24,7 @@ mod threads;
 mod traced;
 
 pub use error::Error;
+pub use live::LiveJob;
 pub use story::read;
 pub use traced::TracedJob;
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Text, Tid};
@@ -30,7 +31,7 @@ const INFO_FLAGS: u64 = 8;
 const INFO_PID: u64 = 24;
 const INFO_NAME: u64 = 40;
 const INFO_ARGUMENTS: u64 = 56;
-const FORKED_WITHOUT_EXEC: u64 = 0x40;
+pub const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
 #[derive(Default)]
 pub struct Notes {
@@ -143,7 +144,11 @@ fn mapped_files(bytes: &[u8]) -> Option<Vec<Mapping>> {
         permissions: "r-xp".into(),
         file_offset: offset.wrapping_mul(unit),
         inode: 0,
-        name: OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into(),
+        name: without_deletion_mark(name),
     });
     Some(files.collect())
+}
+
+pub fn without_deletion_mark(name: &[u8]) -> PathBuf {
+    OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
 }

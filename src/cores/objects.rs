@@ -229,6 +229,12 @@ impl Finder<'_> {
                 return;
             }
         }
+        // A running process still has a file that was deleted or replaced, or is in its container.
+        if let Some(file) =
+            self.dump.live.and_then(|tid| self.search.store.open_mapped_at(tid, object.range.start))
+        {
+            return self.consider(object, file, bias_of);
+        }
         let page = first_page(self.dump, object.range.start);
         let id = Headers::parse(&page).and_then(|headers| headers.build_id());
         if let Some(path) = id.and_then(|id| self.search.servers?.executable(id, &object.name.file_name()))

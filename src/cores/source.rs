@@ -54,6 +54,11 @@ impl Source {
         Ok(Self { file, length: 0, stream: Some(stream), damage: None, modified })
     }
 
+    /// A process's `mem` file, in which offsets are addresses.
+    pub fn of_memory(file: File) -> Self {
+        Self { file, length: i64::MAX as u64, stream: None, damage: None, modified: SystemTime::now() }
+    }
+
     /// Makes at least this much readable, if the core is that long.
     pub fn unpack_to(&mut self, wanted: u64) -> Result<(), Error> {
         let mut chunk = Vec::new();

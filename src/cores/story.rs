@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ldtrace_model::event::EventKind;
+use ldtrace_model::tables::Tables;
 use ldtrace_model::trace::{CoreFacts, Head};
 
 use super::command_line::exec_facts;
@@ -16,22 +17,24 @@ use crate::symbols::Symbolizer;
 
 /// The symbolizer is given the files that were found.
 pub fn read(path: &Path, search: &Search, symbolizer: &Symbolizer) -> Result<Postmortem, Error> {
-    tell(&Dump::open(path)?, path, search, symbolizer, None)
+    tell(&Dump::open(path)?, path, search, symbolizer, None, &Tables::default())
 }
 
-/// With a `past`, the events are those that follow it.
+/// With a `past`, the events are those that follow it. What is new is added to a copy of `tables`.
 pub(super) fn tell(
     dump: &Dump,
     path: &Path,
     search: &Search,
     symbolizer: &Symbolizer,
     past: Option<&Past>,
+    tables: &Tables,
 ) -> Result<Postmortem, Error> {
     let (facts, mappings, pid) = (exec_facts(dump), dump.mappings(), dump.notes.pid);
     let finder = &Finder { dump, core_path: path, facts: &facts, search };
     let objects = &finder.objects()?;
-    let ring = leftover(dump, &mappings, pid, past.is_some());
-    let history = History { finder, objects, past, ring: ring.as_ref() };
+    // A process that has run on since it was traced has only stale records.
+    let ring = dump.live.is_none().then(|| leftover(dump, &mappings, pid, past.is_some())).flatten();
+    let history = History { finder, objects, past, tables, ring: ring.as_ref() };
     let mut told = history.tell(&[]);
     let mut survey = Survey::of(dump, &mappings, &told.narrator, symbolizer);
     // Its unwind tables may lead further.

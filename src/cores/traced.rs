@@ -30,13 +30,12 @@ impl TracedJob {
         symbolizer: &Symbolizer,
     ) -> Result<Postmortem, Error> {
         let dump = Dump::open(path)?;
-        let alone = story::tell(&dump, path, search, symbolizer, None)?;
+        let alone = story::tell(&dump, path, search, symbolizer, None, &Tables::default())?;
         let mut processes = self.job.processes.iter().rev().filter(|process| process.pid == dump.notes.pid);
         let process = processes.find(|process| self.could_have_left(process, &alone));
         let process = process.ok_or(Error::NotInTrace(dump.notes.pid))?;
         if process.ended.is_none() && process.fatal_fault().is_none() {
             let past = Past {
-                tables: &self.tables,
                 time_ns: self.job.checkpoint().time_ns,
                 libraries: process
                     .image
@@ -46,7 +45,7 @@ impl TracedJob {
                     .collect(),
                 open_calls: process.image.open_calls().collect(),
             };
-            let rest = story::tell(&dump, path, search, symbolizer, Some(&past))?;
+            let rest = story::tell(&dump, path, search, symbolizer, Some(&past), &self.tables)?;
             rest.events.iter().for_each(|event| _ = self.job.apply(event, &rest.tables));
             (self.tables, self.stored, self.head.core) = (rest.tables, None, rest.head.core);
         }

@@ -63,11 +63,13 @@ impl FileStore {
     }
 
     /// The name is the process's own if it has another mount namespace, and ours if it only has another
-    /// root. A deleted file can be reached only with privileges.
+    /// root. A deleted file can be reached only with privileges, unless it is the program.
     pub fn open_mapping(&self, tid: Tid, mapping: &Mapping) -> Option<Arc<ElfFile>> {
         let Mapping { name, range, .. } = Some(mapping).filter(|mapping| mapping.inode != 0)?;
         let direct = procfs::path(tid, &format!("map_files/{:x}-{:x}", range.start, range.end));
-        [&procfs::as_seen_by(tid, name), name, &direct].into_iter().find_map(|route| self.open(route, name))
+        let program = || (procfs::link(tid, "exe") == *name).then(|| procfs::path(tid, "exe"));
+        let mut routes = [procfs::as_seen_by(tid, name), name.clone(), direct].into_iter();
+        routes.find_map(|route| self.open(&route, name)).or_else(|| self.open(&program()?, name))
     }
 
     fn open_if(&self, route: &Path, path: &Path, wanted: impl Fn(FileStamp) -> bool) -> Option<Arc<ElfFile>> {

@@ -137,10 +137,12 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
     (Stubs::generate(&windows), unprobed)
 }
 
+type Planned = (FileIdentity, Option<Plan>);
+
 pub struct Plans {
     pub wishes: Wishes,
     known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
-    own_libc: Option<JoinHandle<Option<(FileIdentity, Option<Plan>)>>>,
+    own_libc: Option<JoinHandle<Option<Planned>>>,
 }
 
 impl Plans {

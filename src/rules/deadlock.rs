@@ -64,9 +64,10 @@ pub(super) fn is_all_blocked(scene: &Scene) -> bool {
         && image.stalls.iter().all(is_stuck)
 }
 
-/// A lock in shared memory may be held by another process.
+/// A lock in shared memory may be held by another process. Inferred events call that a wait for the outside.
 fn is_alive(scene: &Scene, tid: Tid) -> bool {
-    let mut running = scene.job.processes.iter().filter(|process| process.has_timed_out());
+    let may_hold = |pid| pid == scene.process.pid || scene.head.attached.is_none();
+    let mut running = scene.job.processes.iter().filter(|it| it.has_timed_out() && may_hold(it.pid));
     running.any(|it| {
         it.pid == tid
             || it.image.callbacks.threads.contains_key(&tid)

@@ -186,7 +186,7 @@ fn lost_state(scene: &Scene, forked: &Forked) -> Option<Draft> {
 
 /// A core says that its process is a forked child, but nothing of the parent.
 fn stuck_child_in_core(scene: &Scene) -> Option<Draft> {
-    scene.head.core.filter(|core| core.is_fork && deadlock::is_all_blocked(scene))?;
+    (scene.head.is_inferred_fork(scene.process.pid) && deadlock::is_all_blocked(scene)).then_some(())?;
     let stalls = &scene.process.image.stalls;
     let is_lost = |tid| stalls.iter().all(|thread| thread.at.tid != tid);
     let (thread, what) = stalls.iter().find_map(|thread| match thread.wait {

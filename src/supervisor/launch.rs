@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::message::now_ns;
 use super::witness::Witness;
-use crate::procfs::Status;
+use crate::procfs::{self, Status};
 use crate::sys::{process, ptrace, signals};
 
 #[derive(Debug, thiserror::Error)]
@@ -115,14 +115,11 @@ fn command_exists(program: &str) -> bool {
     std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
 }
 
-fn refusal_cause(pid: Pid) -> &'static str {
+pub(super) fn refusal_cause(pid: Pid) -> &'static str {
     let status = Status::of(pid);
-    let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
-        .ok()
-        .and_then(|scope| scope.trim().parse().ok());
     explain_refusal(
         status.number("TracerPid").unwrap_or(0) != 0,
-        yama.unwrap_or(0),
+        procfs::yama_scope(),
         status.number("Seccomp").unwrap_or(0) != 0,
     )
 }

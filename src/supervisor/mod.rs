@@ -5,6 +5,7 @@
 mod doorbell;
 mod exec;
 mod forward;
+mod freeze;
 mod launch;
 mod message;
 mod release;
@@ -13,6 +14,7 @@ mod tasks;
 mod timeout;
 mod witness;
 
+pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
 pub use launch::{Launch, LaunchError};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
 

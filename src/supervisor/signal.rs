@@ -44,10 +44,7 @@ impl Supervisor {
 
     /// A SIGCONT wakes every traced thread for a trap, even of a process that was not stopped.
     pub(super) fn on_trap(&mut self, thread: Stopped) {
-        if let Some(mut registers) = thread.registers().filter(ThreadRegisters::has_interrupted_syscall) {
-            registers.restart_syscall();
-            thread.set_registers(&registers);
-        }
+        restart_interrupted_call(&thread);
         self.resume(thread, None);
     }
 
@@ -78,13 +75,20 @@ impl Supervisor {
     }
 }
 
+pub(super) fn restart_interrupted_call(thread: &Stopped) {
+    if let Some(mut registers) = thread.registers().filter(ThreadRegisters::has_interrupted_syscall) {
+        registers.restart_syscall();
+        thread.set_registers(&registers);
+    }
+}
+
 fn could_be_doorbell(info: SignalInfo) -> bool {
     info.code == libc::SI_TKILL && [libc::SIGURG, libc::SIGWINCH].contains(&info.signal.0)
 }
 
 /// The kernel discards an ignored signal, except for a traced thread, which it wakes for the tracer's
 /// sake. Calls such as `epoll_wait` would then fail with an EINTR that the job never sees untraced.
-fn hide_interruption(thread: &Stopped, signal: Signal, mut registers: ThreadRegisters) {
+pub(super) fn hide_interruption(thread: &Stopped, signal: Signal, mut registers: ThreadRegisters) {
     // After a stop and a SIGCONT such calls fail untraced too.
     if !registers.has_interrupted_syscall() || signal.0 == libc::SIGCONT {
         return;

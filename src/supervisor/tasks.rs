@@ -34,7 +34,7 @@ pub struct Process {
     pub is_being_released: bool,
 }
 
-fn own_tid(tid: Tid) -> Tid {
+pub(super) fn own_tid(tid: Tid) -> Tid {
     static OUR_NAMESPACE: LazyLock<PathBuf> = LazyLock::new(|| procfs::link(std::process::id(), "ns/pid"));
     if procfs::link(tid, "ns/pid") == *OUR_NAMESPACE {
         tid

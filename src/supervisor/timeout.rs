@@ -14,8 +14,8 @@ use crate::sys::ptrace::{self, Change, Stop, Stopped};
 use crate::sys::signals;
 
 /// A thread that waits for a disk, or for its child of `vfork`, does not stop.
-const TIME_TO_STOP: Duration = Duration::from_millis(500);
-const POLL: Duration = Duration::from_millis(1);
+pub(super) const TIME_TO_STOP: Duration = Duration::from_millis(500);
+pub(super) const POLL: Duration = Duration::from_millis(1);
 /// Lets a launcher remove its shared memory and its remote ranks.
 const TIME_TO_END: Duration = Duration::from_secs(2);
 

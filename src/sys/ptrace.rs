@@ -22,6 +22,11 @@ pub fn seize(tid: Tid) -> nix::Result<()> {
     ptrace::seize(Pid::from_raw(tid as i32), OPTIONS)
 }
 
+/// What it starts from now on is not traced.
+pub fn seize_alone(tid: Tid) -> nix::Result<()> {
+    ptrace::seize(Pid::from_raw(tid as i32), Options::empty())
+}
+
 /// The thread will report a [`Stop::Trap`], or some other stop that comes first.
 pub fn interrupt(tid: Tid) {
     _ = ptrace::interrupt(Pid::from_raw(tid as i32));

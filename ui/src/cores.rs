@@ -64,7 +64,7 @@ fn rows(frames: &[Frame], verbose: bool) -> Vec<stack::StackRow> {
     }
 }
 
-fn members(group: &ThreadGroup) -> String {
+pub(crate) fn members(group: &ThreadGroup) -> String {
     let listed: Vec<_> = group.tids.iter().take(MAX_TIDS).map(ToString::to_string).collect();
     let mut text = listed.join(", ");
     if group.tids.len() > MAX_TIDS {

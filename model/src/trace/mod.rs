@@ -58,6 +58,30 @@ pub struct Head {
     /// What a self-contained trace has in place of the job's files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<StoredFile>,
+    /// Set if the events were inferred from one look at a running job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attached: Option<Attachment>,
+}
+
+impl Head {
+    /// Whether the events were inferred from the state of processes, and not recorded.
+    pub fn is_inferred(&self) -> bool {
+        self.core.is_some() || self.attached.is_some()
+    }
+
+    /// Whether the process is known to be a forked child, though its fork was not recorded.
+    pub fn is_inferred_fork(&self, pid: Pid) -> bool {
+        self.core.is_some_and(|core| core.is_fork)
+            || self.attached.as_ref().is_some_and(|attached| attached.forks.contains(&pid))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    /// The processes that were forked, and had not called `exec` since.
+    pub forks: Vec<Pid>,
+    pub not_seen: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

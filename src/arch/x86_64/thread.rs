@@ -42,6 +42,15 @@ impl ThreadRegisters {
         )
     }
 
+    /// As a core has them.
+    pub fn kernel_words(&self) -> Vec<u64> {
+        let r = &self.0;
+        vec![
+            r.r15, r.r14, r.r13, r.r12, r.rbp, r.rbx, r.r11, r.r10, r.r9, r.r8, r.rax, r.rcx, r.rdx, r.rsi,
+            r.rdi, r.orig_rax, r.rip,
+        ]
+    }
+
     /// Equal to `pthread_self()`.
     pub fn thread_pointer(&self) -> u64 {
         self.0.fs_base

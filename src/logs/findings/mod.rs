@@ -91,6 +91,7 @@ pub fn diagnose(log: &Log) -> Report {
     let lacking: Vec<_> = unexplained.iter().map(|crash| &crash.origin).collect();
     Report {
         timed_out: false,
+        stacks: Vec::new(),
         suppressed: 0,
         schema: SCHEMA,
         command: Vec::new(),

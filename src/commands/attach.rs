@@ -1,0 +1,65 @@
+//! `ldtrace attach`.
+
+use std::io;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, ensure};
+use ldtrace_model::trace::{Attachment, Head};
+use ldtrace_ui::shell_word;
+
+use super::output::TraceFile;
+use super::print;
+use super::recording::head_of_this_machine;
+use crate::cores::{LiveJob, Search};
+use crate::elf::FileStore;
+use crate::replay::Job;
+use crate::symbols::{Storage, Symbolizer};
+use crate::sys::signals::{self, SignalSet};
+use crate::{cli, rules, supervisor};
+
+pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
+    ensure!(!options.pids.contains(&std::process::id()), "ldtrace cannot attach to itself");
+    // Past `ulimit -f`, a write is then only an error.
+    signals::set_mask(SignalSet::of(ldtrace_model::signal::Signal(libc::SIGXFSZ)));
+    let mut file = TraceFile::open(options.output.as_deref(), "attach".as_ref())?;
+    let (store, storage) = (FileStore::default(), Storage::default());
+    // No server is asked for anything while the job stands still.
+    let search = Search { exe: None, sysroot: None, store: &store, servers: None };
+    let symbolizer = Symbolizer::new(&storage, &options.symbols.debug_dir);
+    let start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let LiveJob { pids, command, attachment, tables, events } =
+        supervisor::while_frozen(&options.pids, |frozen| LiveJob::read(frozen, &search, &symbolizer));
+    let root_pid = *pids.first().with_context(|| nothing_to_see(&attachment))?;
+    let head = Head {
+        command,
+        root_pid,
+        start_unix_ns: start.as_nanos() as u64,
+        attached: Some(attachment),
+        ..head_of_this_machine()
+    };
+
+    let mut job = Job::default();
+    file.begin(&head);
+    for event in &events {
+        job.apply(event, &tables);
+        file.write(|writer| writer.write(event, &tables));
+    }
+    let mut report = rules::diagnose(&head, &job, &tables, &symbolizer);
+    let footer = match file.finish(&report) {
+        Ok(path) => format!("; trace: {}", shell_word(&path.to_string_lossy())),
+        Err(error) => format!("; {error:#}"),
+    };
+    report.suppress(&options.filter.suppress);
+    let mut text = Vec::new();
+    if options.json {
+        ldtrace_ui::write_json(&mut text, &report)?;
+    } else {
+        ldtrace_ui::report::write(&mut text, &report, options.verbose, &footer)?;
+    }
+    print(io::stdout(), &text).context("cannot write the report")
+}
+
+/// The processes of a job are nearly always refused for one reason.
+fn nothing_to_see(attachment: &Attachment) -> String {
+    attachment.not_seen.first().cloned().unwrap_or_else(|| "the processes have ended".into())
+}

@@ -26,4 +26,5 @@ pub mod supervisor;
 pub mod symbols;
 pub mod sys;
 pub mod unwind;
+pub mod versions;
 pub mod why;

@@ -11,6 +11,10 @@ use rustc_hash::FxHashMap;
 
 use crate::sys::signals::SignalSet;
 
+pub fn kernel_release() -> Option<String> {
+    Some(std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.trim().to_owned())
+}
+
 pub fn path(tid: Tid, name: &str) -> PathBuf {
     format!("/proc/{tid}/{name}").into()
 }

@@ -1,6 +1,7 @@
 //! The facts of a traced job, the file that stores them, and the report that explains them.
 
 pub mod answers;
+pub mod builds;
 pub mod cores;
 pub mod event;
 pub mod names;

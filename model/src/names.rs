@@ -36,7 +36,7 @@ pub struct Links {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFile {
     pub identity: FileIdentity,
-    pub links: Option<Arc<Links>>,
+    pub links: Arc<Links>,
     /// By address in the file.
     pub symbols: BTreeMap<u64, Option<Symbol>>,
     pub sources: BTreeMap<u64, Vec<SourceFrame>>,

@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::builds::Build;
 use crate::cores::ThreadGroup;
 use crate::event::Ending;
 use crate::{Address, Pid, Tid};
@@ -35,6 +36,9 @@ pub struct Report {
     /// Where every thread was, if ldtrace attached to a running job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stacks: Vec<ThreadGroup>,
+    /// What the ranks loaded, sorted by program, path and hash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub builds: Vec<Build>,
 }
 
 impl Report {
@@ -61,6 +65,7 @@ impl Report {
         let new_gaps: Vec<_> =
             other.not_seen.into_iter().filter(|gap| !self.not_seen.contains(gap)).collect();
         self.not_seen.extend(new_gaps);
+        self.add_builds(other.builds);
         self.processes.extend(other.processes);
         self.loads = self.loads.saturating_add(other.loads);
     }

@@ -25,7 +25,7 @@ impl Loaded<'_> {
         let Self { head, tables, events, stored } = self;
         let (timeline, job) = events.finish();
         let storage = Storage::default();
-        let names = &Symbolizer::new(&storage, debug_roots);
+        let names = &Symbolizer::new(&storage, debug_roots).with_stored(head);
         // As in `report`, new debug files call for a new diagnosis.
         let stored = stored.filter(|_| debug_roots.is_empty());
         let report = &shown(stored.unwrap_or_else(|| rules::diagnose(head, &job, tables, names)), verbose);

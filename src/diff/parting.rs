@@ -2,7 +2,7 @@
 
 use ldtrace_model::answers::diff::{Parting, Step};
 use ldtrace_model::report::Finding;
-use ldtrace_model::timeline::RowId;
+use ldtrace_model::timeline::{Class, RowId};
 
 use super::digest::Digest;
 use super::pairs::Pair;
@@ -48,7 +48,10 @@ fn first_alone<'a>(own: &'a Digest, other: &Digest) -> Option<(RowId, &'a String
 
 fn step(digest: &Digest, (row, text): (RowId, &String)) -> Step {
     let run = digest.histories[0].run;
-    let by =
-        [row].into_iter().chain(run.timeline.enclosing(row).next()).find_map(|row| run.caller_title(row));
+    let mut calls = [row].into_iter().chain(run.timeline.enclosing(row).next());
+    // The stack of a runtime call starts in the function that was called.
+    let by = calls
+        .find_map(|row| run.caller_title(row))
+        .filter(|_| run.timeline.span(row).class != Class::Runtime);
     Step { text: text.clone(), time_ns: run.time_of(row), by }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::event::{Binding, Call, Ending, Event, EventKind, Gap, Program, Wait};
-use ldtrace_model::tables::Tables;
+use ldtrace_model::tables::{LibraryId, Tables};
 use ldtrace_model::{Pid, Text, Tid};
 use rustc_hash::FxHashMap;
 
@@ -27,6 +27,8 @@ pub struct Process {
     pub started_ns: u64,
     pub ended: Option<(Ending, u64)>,
     pub image: Image,
+    /// Since its last exec. Unlike the image, these outlive a process that ends well.
+    pub loads: Vec<LibraryId>,
     /// Each with the program that it is about.
     pub gaps: Vec<(Text, Gap)>,
     /// It initialized a runtime that only ranks do.
@@ -93,6 +95,7 @@ impl Process {
             started_ns,
             ended: None,
             image,
+            loads: Vec::new(),
             gaps: Vec::new(),
             acted_as_rank: false,
             has_own_program: false,
@@ -160,6 +163,7 @@ impl Process {
         match &event.kind {
             EventKind::Exec(program) => {
                 (self.program, self.has_own_program) = (program.clone(), true);
+                self.loads.clear();
                 *image = Image { libraries: image.libraries.after_exec(), ..Image::default() };
                 self.forked.take_if(|forked| forked.started_threads.is_empty());
             }
@@ -179,7 +183,10 @@ impl Process {
                     image.runtimes.leave(&invocation, *result, event.time_ns);
                 }
             }
-            EventKind::Load { library, .. } => _ = image.libraries.load(*library, moment, tables),
+            EventKind::Load { library, .. } => {
+                self.loads.push(*library);
+                image.libraries.load(*library, moment, tables);
+            }
             EventKind::Unload { library } => image.libraries.unload(*library, moment),
             EventKind::SetHandler { signal, action, .. } => {
                 image.signals.set_action(*signal, *action, moment)

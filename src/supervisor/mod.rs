@@ -8,6 +8,7 @@ mod forward;
 mod freeze;
 mod launch;
 mod message;
+mod relay;
 mod release;
 mod signal;
 mod tasks;
@@ -17,6 +18,7 @@ mod witness;
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
 pub use launch::{Launch, LaunchError};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
+pub use relay::Relay;
 
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;

@@ -5,12 +5,14 @@ mod debug_files;
 mod debuginfod;
 mod demangle;
 mod dwarf;
+mod notebook;
 mod table;
 
 pub use arguments::FrameState;
 pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use ldtrace_model::names::{SourceFrame, Symbol};
+pub use notebook::Notebook;
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
@@ -187,7 +189,7 @@ impl Names for Symbolizer<'_> {
     }
 
     fn links(&self, library: &Library) -> Option<Arc<Links>> {
-        self.stored(library).and_then(|file| file.links.clone()).or_else(|| {
+        self.stored(library).map(|file| file.links.clone()).or_else(|| {
             let symbols = self.symbols_of(library)?;
             symbols.links.get_or_init(|| links_of(symbols.file).map(Arc::new)).clone()
         })

@@ -21,6 +21,7 @@ mod loader_calls;
 mod privacy;
 mod processes;
 mod python_frames;
+mod questions;
 mod ranks;
 mod recorder;
 mod run_options;

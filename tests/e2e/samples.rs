@@ -6,9 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ldtrace_model::report::{MAX_SUMMARY_CHARS, Severity};
 use serde::Deserialize;
 
-use crate::support::{Outcome, Scratch, cache, finish};
+use crate::support::{Outcome, Scratch, TRACE, cache, finish};
 
 const FIRST_SCREEN_LINES: usize = 60;
+const DIFF_TOP_LINES: usize = 8;
 
 #[derive(Deserialize)]
 pub struct Case {
@@ -67,9 +68,22 @@ fn check(name: &str) {
         check_diagnosis(&scratch, &case);
     }
     if let Some(fix) = &case.fixed_env {
+        scratch.sh(&format!("mv {TRACE} bad"));
         assert_eq!(finish(scratch.traced(&[], &job).envs(&case.env).envs(fix)).ending(), "exit 0");
         assert!(!scratch.report().has_error(), "{}", scratch.report_text());
+        check_diff(&scratch, fix);
     }
+}
+
+/// The trace is of the job with the fix.
+fn check_diff(scratch: &Scratch, fix: &BTreeMap<String, String>) {
+    let diff = scratch.ldtrace(&["diff", TRACE, "bad"]);
+    let top = diff.stdout.lines().take(DIFF_TOP_LINES).collect::<String>();
+    assert!(
+        diff.ending() == "exit 1"
+            && fix.iter().all(|(name, value)| top.contains(name) && top.contains(value)),
+        "{diff:#?}"
+    );
 }
 
 fn check_healthy(scratch: &Scratch, traced: &Outcome, untraced: &Outcome) {

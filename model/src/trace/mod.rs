@@ -58,6 +58,8 @@ pub struct Head {
     /// What a self-contained trace has in place of the job's files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<StoredFile>,
+    /// Such as `Linux 6.1.0`. A self-contained trace also has those of its runtimes.
+    pub versions: Vec<String>,
     /// Set if the events were inferred from one look at a running job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attached: Option<Attachment>,

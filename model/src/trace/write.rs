@@ -56,6 +56,12 @@ impl<W: Write + Seek> TraceWriter<W> {
         Ok(())
     }
 
+    /// Starts a segment that readers take to follow a hole.
+    pub fn resume(&mut self, checkpoint: &Checkpoint, tables: &Tables) -> io::Result<()> {
+        self.segment += 1;
+        self.start_segment(checkpoint, tables)
+    }
+
     pub fn finish(mut self, report: &Report) -> io::Result<W> {
         self.flush()?;
         let summary_offset = self.output.stream_position()?;

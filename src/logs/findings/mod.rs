@@ -93,6 +93,7 @@ pub fn diagnose(log: &Log) -> Report {
         timed_out: false,
         stacks: Vec::new(),
         suppressed: 0,
+        builds: Vec::new(),
         schema: SCHEMA,
         command: Vec::new(),
         ending: signals().find(|signal| signal.is_fault()).map(Ending::Signal),

@@ -5,6 +5,7 @@
 
 pub mod arch;
 pub mod cli;
+pub mod cluster;
 pub mod collect;
 pub mod commands;
 pub mod cores;

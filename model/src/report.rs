@@ -14,7 +14,7 @@ use crate::{Address, Pid, Tid};
 pub const SCHEMA: u32 = 1;
 pub const MAX_SUMMARY_CHARS: usize = 240;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub schema: u32,
     pub command: Vec<String>,
@@ -39,6 +39,10 @@ pub struct Report {
     /// What the ranks loaded, sorted by program, path and hash.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub builds: Vec<Build>,
+    /// What `failures` says, in a form that can be merged with other ranks'.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fates: Vec<crate::fate::Fate>,
+    
 }
 
 impl Report {
@@ -294,8 +298,11 @@ impl fmt::Display for RankList<'_> {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
         });
-        let plural = if self.0.len() == 1 { "" } else { "s" };
-        write!(formatter, "rank{plural} {}", runs.collect::<Vec<_>>().join(","))
+        const MAX_RUNS: usize = 16;
+        let (plural, runs) =
+            (if self.0.len() == 1 { "" } else { "s" }, runs.take(MAX_RUNS + 1).collect::<Vec<_>>());
+        write!(formatter, "rank{plural} {}", runs[..runs.len().min(MAX_RUNS)].join(","))?;
+        if runs.len() > MAX_RUNS { write!(formatter, ",… ({} in all)", self.0.len()) } else { Ok(()) }
     }
 }
 

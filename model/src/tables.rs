@@ -165,6 +165,24 @@ impl Tables {
         sequel.stacks.into_iter().for_each(|(id, stack)| self.define_stack(id, stack));
     }
 
+    /// Also returns how many numbers of each kind were in use.
+    pub(crate) fn renumbered(
+        mut self,
+        library: impl Fn(LibraryId) -> LibraryId,
+        stack: impl Fn(StackId) -> StackId,
+    ) -> (Self, (u32, u32)) {
+        let count = |highest: Option<u32>| highest.map_or(0, |highest| highest.saturating_add(1));
+        let counts = (
+            count(self.libraries.keys().map(|id| id.0).max()),
+            count(self.stacks.keys().map(|id| id.0).max()),
+        );
+        let frames = self.stacks.values_mut().flat_map(|stack| &mut stack.frames);
+        frames.for_each(|frame| frame.location.library = frame.location.library.map(&library));
+        self.libraries = self.libraries.into_iter().map(|(id, entry)| (library(id), entry)).collect();
+        self.stacks = self.stacks.into_iter().map(|(id, entry)| (stack(id), entry)).collect();
+        (self, counts)
+    }
+
     pub(crate) fn define_library(&mut self, id: LibraryId, library: Library) {
         self.next_library = self.next_library.max(id.0.saturating_add(1));
         self.libraries.insert(id, library);

@@ -13,6 +13,15 @@ const fn marker(rank: &'static str, launch: &'static [&'static str]) -> RankMark
     RankMarker { rank, launch, step: None }
 }
 
+impl RankMarker {
+    /// `number` reads a variable of the environment.
+    pub fn rank_in(&self, number: impl Fn(&str) -> Option<u32>) -> Option<u32> {
+        let is_a_step =
+            self.step.is_none_or(|name| number(name).is_some_and(|step| step < FIRST_SPECIAL_STEP));
+        number(self.rank).filter(|_| is_a_step)
+    }
+}
+
 /// An MPI's own marker comes before a scheduler's, which may have only started the MPI's daemon.
 pub const RANK_MARKERS: &[RankMarker] = &[
     marker("OMPI_COMM_WORLD_RANK", &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"]),
@@ -29,8 +38,21 @@ pub const RANK_MARKERS: &[RankMarker] = &[
     },
 ];
 
+/// The number of ranks. An MPI's own comes first here too.
+pub const SIZE_VARIABLES: [&str; 5] =
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+/// Each names one launch, alike on all its hosts.
+pub const LAUNCH_NAMES: [&[&str]; 5] = [
+    &["PMIX_NAMESPACE"],
+    &["OMPI_MCA_ess_base_jobid"],
+    &["PALS_APID"],
+    &["FLUX_JOB_ID"],
+    &["SLURM_JOB_ID", "SLURM_STEP_ID"],
+];
+
 /// Slurm numbers its batch, extern and interactive steps from here up.
-pub const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
 /// Whether a launcher gives this variable a new value for every job or rank.
 pub fn varies_by_launch(variable: &str) -> bool {

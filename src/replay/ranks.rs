@@ -6,7 +6,7 @@
 use ldtrace_model::Text;
 use ldtrace_model::event::Program;
 use ldtrace_model::report::Role;
-use ldtrace_probes::launchers::{FIRST_SPECIAL_STEP, RANK_MARKERS, RankMarker};
+use ldtrace_probes::launchers::RANK_MARKERS;
 
 use super::Job;
 
@@ -23,16 +23,6 @@ impl Standing {
     }
 }
 
-fn number(program: &Program, name: &str) -> Option<u32> {
-    program.variable(name)?.to_str().parse().ok()
-}
-
-fn rank_by(marker: &RankMarker, program: &Program) -> Option<u32> {
-    let is_a_step =
-        marker.step.is_none_or(|name| number(program, name).is_some_and(|step| step < FIRST_SPECIAL_STEP));
-    number(program, marker.rank).filter(|_| is_a_step)
-}
-
 /// The rank that a program was given by its launcher, rather than inherited from `parent`.
 fn new_rank(program: &Program, parent: Option<&Program>) -> Option<u32> {
     RANK_MARKERS.iter().find_map(|marker| {
@@ -40,7 +30,9 @@ fn new_rank(program: &Program, parent: Option<&Program>) -> Option<u32> {
             let value: Option<&Text> = program.variable(name);
             value.is_some() && parent.is_none_or(|parent| parent.variable(name) != value)
         };
-        rank_by(marker, program).filter(|_| changed(&marker.rank) || marker.launch.iter().any(changed))
+        marker
+            .rank_in(|name| program.variable(name)?.to_str().parse().ok())
+            .filter(|_| changed(&marker.rank) || marker.launch.iter().any(changed))
     })
 }
 

@@ -33,7 +33,8 @@ fn killed(scene: &Scene) -> Option<Draft> {
     let is_oom = scene.process.oom_kills.is_some_and(|count| count > 0);
     // A job that went on may have ended its own child in a way that no probe sees.
     let job_has_failed = scene.job.processes.first()?.has_failed() && !scene.job.has_timed_out;
-    if !is_oom && !job_has_failed {
+    // A rank's own ldtrace cannot tell its launcher from a stranger.
+    if !is_oom && (!job_has_failed || scene.head.placement.is_some()) {
         return None;
     }
     let cause = match scene.process.oom_kills {

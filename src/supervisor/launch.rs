@@ -23,7 +23,7 @@ pub enum LaunchError {
     NoInterpreter { program: String },
     #[error("cannot run {program}: {}", errno.desc())]
     NotRunnable { program: String, errno: Errno },
-    #[error("ptrace was refused ({}), so the job was not started: {cause}", errno.desc())]
+    #[error("ptrace was refused ({}): {cause}", errno.desc())]
     PtraceRefused { errno: Errno, cause: &'static str },
     #[error("cannot start the job: {0}")]
     System(#[from] io::Error),
@@ -101,16 +101,36 @@ impl Job {
     pub(super) fn exec_error(&mut self) -> Option<LaunchError> {
         let mut errno = [0; 4];
         self.exec_result.read_exact(&mut errno).ok()?;
-        let program = self.program.clone();
-        Some(match Errno::from_raw(i32::from_ne_bytes(errno)) {
-            Errno::ENOENT if !command_exists(&program) => LaunchError::NotFound { program },
-            Errno::ENOENT => LaunchError::NoInterpreter { program },
-            errno => LaunchError::NotRunnable { program, errno },
-        })
+        Some(LaunchError::of_exec(self.program.clone(), i32::from_ne_bytes(errno)))
     }
 }
 
-fn command_exists(program: &str) -> bool {
+impl LaunchError {
+    pub fn of_exec(program: String, errno: i32) -> Self {
+        match Errno::from_raw(errno) {
+            Errno::ENOENT if !command_exists(&program) => LaunchError::NotFound { program },
+            Errno::ENOENT => LaunchError::NoInterpreter { program },
+            errno => LaunchError::NotRunnable { program, errno },
+        }
+    }
+}
+
+/// Tries ptrace on a child that does nothing. Forks, so ldtrace must still have one thread.
+pub fn check_ptrace() -> Result<(), LaunchError> {
+    let (mut wait, finish) = io::pipe()?;
+    let mut finish = Some(finish);
+    let pid = process::fork(|| {
+        drop(finish.take());
+        wait.read(&mut [0]).map_or(1, |_| 0)
+    })?;
+    let result =
+        ptrace::seize(pid).map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(pid) });
+    signals::send(pid, ldtrace_model::signal::Signal::KILL, None);
+    while nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid as i32), None).is_ok() {}
+    result
+}
+
+pub fn command_exists(program: &str) -> bool {
     let folders = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
     std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
 }

@@ -16,7 +16,7 @@ mod timeout;
 mod witness;
 
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
-pub use launch::{Launch, LaunchError};
+pub use launch::{Launch, LaunchError, check_ptrace, command_exists};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
 pub use relay::Relay;
 

@@ -1,8 +1,10 @@
 //! The trace file. `docs/trace-format.md` describes its layout.
 
+mod join;
 mod read;
 mod write;
 
+pub use join::Joiner;
 pub use read::{Entry, ReadError, TraceReader};
 pub use write::TraceWriter;
 
@@ -63,6 +65,8 @@ pub struct Head {
     /// Set if the events were inferred from one look at a running job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attached: Option<Attachment>,
+    /// Set if this is one rank of a job whose other ranks have files of their own.
+    pub placement: Option<Placement>,
 }
 
 impl Head {
@@ -90,6 +94,15 @@ pub struct Attachment {
 pub struct CoreFacts {
     /// The process was forked, and had not called `exec` since.
     pub is_fork: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    /// The same for all ranks of one launch, and fit for a file name.
+    pub job: String,
+    pub rank: Option<u32>,
+    /// How many ranks the job has.
+    pub size: Option<u32>,
 }
 
 /// Opens every segment but the first, so that a reader can do without the segments before it.

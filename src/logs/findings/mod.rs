@@ -94,6 +94,8 @@ pub fn diagnose(log: &Log) -> Report {
         stacks: Vec::new(),
         suppressed: 0,
         builds: Vec::new(),
+        fates: Vec::new(),
+        
         schema: SCHEMA,
         command: Vec::new(),
         ending: signals().find(|signal| signal.is_fault()).map(Ending::Signal),

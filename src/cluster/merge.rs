@@ -1,0 +1,220 @@
+//! Makes one report of the reports of a job's ranks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ldtrace_model::event::Ending;
+use ldtrace_model::fate::{self, Fate};
+use ldtrace_model::report::{Confidence, Finding, Kind, RankList, Report, SCHEMA, Severity};
+use ldtrace_model::tables::{Library, Tables};
+use ldtrace_model::trace::Head;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Ranks that load different plugins differ too, so only the commonest and the rarest are compared.
+const MAX_COMPARED: usize = 8;
+const MAX_HOST_RANGES: usize = 8;
+
+pub struct Part {
+    pub head: Head,
+    pub report: Report,
+}
+
+impl Part {
+    fn rank(&self) -> Option<u32> {
+        self.head.placement.as_ref()?.rank
+    }
+}
+
+/// `tables_of` reads the libraries of the part with that index.
+pub fn merge(mut parts: Vec<Part>, tables_of: impl Fn(usize) -> Option<Tables>) -> Report {
+    let start_ns = parts.iter().map(|part| part.head.start_unix_ns).min().unwrap_or(0);
+    let has_several_hosts = parts.iter().any(|part| part.head.host != parts[0].head.host);
+    let mut whole =
+        Report { schema: SCHEMA, not_seen: missing_ranks(&parts).into_iter().collect(), ..Report::default() };
+    let differences = different_builds(&parts, tables_of);
+    // The evidence of a finding is that of its first rank to fail.
+    let order = |part: &Part| {
+        let failed = part
+            .report
+            .fates
+            .iter()
+            .filter(|fate| fate.is_own)
+            .map(|fate| fate.time_ns.saturating_add(part.head.start_unix_ns))
+            .min();
+        (failed.unwrap_or(u64::MAX), part.rank())
+    };
+    parts.sort_by_cached_key(order);
+
+    let (mut positions, mut hosts, mut gaps) =
+        (FxHashMap::default(), Vec::<BTreeSet<String>>::new(), FxHashSet::default());
+    let mut endings = Vec::new();
+    for Part { head, mut report } in parts {
+        let (delay_ns, rank) =
+            (head.start_unix_ns - start_ns, head.placement.and_then(|placement| placement.rank));
+        if let Some(rank) = rank.filter(|_| report.ending.is_none() && report.fates.is_empty()) {
+            let text = "was killed along with its ldtrace, or is still running".into();
+            report.fates.push(Fate { rank, pid: head.root_pid, host: None, time_ns: 0, is_own: false, text });
+        }
+        for mut finding in report.findings {
+            let position = *positions
+                .entry((finding.kind, finding.severity, finding.summary.clone()))
+                .or_insert(hosts.len());
+            if let Some(earlier) = whole.findings.get_mut(position) {
+                earlier.ranks.append(&mut finding.ranks);
+                earlier.pids.append(&mut finding.pids);
+            } else {
+                finding
+                    .evidence
+                    .iter_mut()
+                    .for_each(|step| step.time_ns = step.time_ns.saturating_add(delay_ns));
+                whole.findings.push(finding);
+                hosts.push(BTreeSet::new());
+            }
+            hosts[position].insert(head.host.clone());
+        }
+        let host = has_several_hosts.then_some(head.host);
+        whole.fates.extend(report.fates.into_iter().map(|fate| Fate {
+            host: host.clone(),
+            time_ns: fate.time_ns.saturating_add(delay_ns),
+            ..fate
+        }));
+        whole.not_seen.extend(report.not_seen.into_iter().filter(|gap| gaps.insert(gap.clone())));
+        whole.processes.extend(report.processes);
+        whole.loads = whole.loads.saturating_add(report.loads);
+        whole.timed_out |= report.timed_out;
+        if whole.command.is_empty() {
+            whole.command = report.command;
+        }
+        endings.push(report.ending);
+    }
+
+    for (finding, hosts) in whole.findings.iter_mut().zip(&hosts) {
+        finding.ranks.sort_unstable();
+        finding.ranks.dedup();
+        finding.notes.splice(..0, has_several_hosts.then(|| format!("On {}.", host_ranges(hosts))));
+    }
+    // What few ranks did is likelier the cause than what all the rest then did.
+    whole.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
+    let first_warning = whole.findings.partition_point(|finding| finding.severity == Severity::Error);
+    whole.findings.splice(first_warning..first_warning, differences);
+    whole.failures = fate::lines(&whole.fates);
+    let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
+    whole.ending = failure.or_else(|| endings.iter().all(Option::is_some).then_some(Ending::Status(0)));
+    whole
+}
+
+fn missing_ranks(parts: &[Part]) -> Option<String> {
+    const MAX_RANKS: u32 = 1 << 24;
+    let size = parts.iter().filter_map(|part| part.head.placement.as_ref()?.size).max()?;
+    let present: FxHashSet<_> = parts.iter().filter_map(Part::rank).collect();
+    let missing: Vec<_> = (0..size.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
+    (!missing.is_empty())
+        .then(|| format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing)))
+}
+
+/// Ranks of one program that loaded another build of a library than most did.
+fn different_builds(parts: &[Part], tables_of: impl Fn(usize) -> Option<Tables>) -> Vec<Finding> {
+    let mut classes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (index, part) in parts.iter().enumerate() {
+        classes.entry((part.head.command.first(), part.report.fingerprint)).or_default().push(index);
+    }
+    let mut classes: Vec<_> = classes.into_iter().map(|((program, _), members)| (program, members)).collect();
+    let has_failed = |members: &[usize]| members.iter().any(|&index| parts[index].report.has_error());
+    classes.sort_by_key(|(_, members)| (members.len(), !has_failed(members)));
+    let Some(((program, usual), others)) = classes.split_last().filter(|(_, others)| !others.is_empty())
+    else {
+        return Vec::new();
+    };
+    let Some(expected) = tables_of(usual[0]) else { return Vec::new() };
+
+    let mut odd: BTreeMap<_, (Library, Library, Vec<usize>)> = BTreeMap::new();
+    for (_, members) in others.iter().filter(|(other, _)| other == program).take(MAX_COMPARED) {
+        let Some(tables) = tables_of(members[0]) else { continue };
+        let has = |tables: &Tables, library: &Library| {
+            tables.libraries().any(|other| other.identity == library.identity)
+        };
+        for library in
+            tables.libraries().filter(|library| library.identity.is_some() && !has(&expected, library))
+        {
+            let namesake = expected.libraries().find(|it| {
+                it.identity.is_some() && it.short_name() == library.short_name() && !has(&tables, it)
+            });
+            if let Some(namesake) = namesake.filter(|_| !library.path.is_empty()) {
+                let key = (library.short_name(), library.identity.map(|identity| identity.hash));
+                odd.entry(key)
+                    .or_insert_with(|| (library.clone(), namesake.clone(), Vec::new()))
+                    .2
+                    .extend(members);
+            }
+        }
+    }
+    let describe = |members: &[usize], library: &Library| {
+        let hosts = members.iter().map(|&index| parts[index].head.host.clone()).collect();
+        format!(
+            "On {} it is {}, of {} bytes.",
+            host_ranges(&hosts),
+            library.path,
+            library.identity.map_or(0, |identity| identity.size)
+        )
+    };
+    let findings = odd.into_values().map(|(library, namesake, mut members)| {
+        members.sort_by_key(|&index| parts[index].rank());
+        members.dedup();
+        let ranks: Vec<_> = members.iter().filter_map(|&index| parts[index].rank()).collect();
+        Finding {
+            kind: Kind::DuplicateLibrary,
+            severity: Severity::Warning,
+            confidence: Confidence::Proven,
+            summary: crate::rules::shortened(format!(
+                "{} loaded another build of {} than the other ranks",
+                RankList(&ranks),
+                library.short_name()
+            )),
+            pids: members.iter().map(|&index| parts[index].head.root_pid).collect(),
+            ranks,
+            evidence: Vec::new(),
+            notes: vec![describe(&members, &library), describe(usual, &namesake)],
+            advice: vec![
+                "Install the same build on every host, or load it from a shared file system.".into(),
+            ],
+        }
+    });
+    findings.collect()
+}
+
+/// As Slurm writes them: `login,node[01-03,07]`.
+fn host_ranges(hosts: &BTreeSet<String>) -> String {
+    let mut families: BTreeMap<&str, Vec<(u64, &str)>> = BTreeMap::new();
+    for host in hosts {
+        let stem = host.trim_end_matches(|character: char| character.is_ascii_digit());
+        let (stem, number) = host[stem.len()..].parse().map_or((&**host, 0), |number| (stem, number));
+        families.entry(stem).or_default().push((number, &host[stem.len()..]));
+    }
+    let families = families.into_iter().map(|(stem, mut members)| {
+        members.sort_unstable();
+        let runs = members.chunk_by(|one, next| one.0.checked_add(1) == Some(next.0)).map(|run| match run {
+            [first, .., last] => format!("{}-{}", first.1, last.1),
+            _ => run[0].1.to_owned(),
+        });
+        let runs = abridged(runs.collect());
+        if members.len() == 1 { format!("{stem}{runs}") } else { format!("{stem}[{runs}]") }
+    });
+    abridged(families.collect())
+}
+
+fn abridged(mut items: Vec<String>) -> String {
+    if items.len() > MAX_HOST_RANGES {
+        items.splice(MAX_HOST_RANGES.., ["…".to_owned()]);
+    }
+    items.join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_hosts_become_ranges() {
+        let hosts = ["n09", "n10", "n12", "login", "gpu1"].map(String::from).into();
+        assert_eq!(host_ranges(&hosts), "gpu1,login,n[09-10,12]");
+    }
+}

@@ -1,0 +1,111 @@
+//! Reads a folder of per-rank traces as one job.
+
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Seek};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use ldtrace_model::report::Report;
+use ldtrace_model::trace::{Head, Joiner, TraceWriter};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::input::Input;
+use super::say;
+use crate::cluster::folder;
+use crate::cluster::merge::{self, Part};
+use crate::rules;
+use crate::symbols::{Storage, Symbolizer};
+
+const FILES_PER_PROGRESS: usize = 500;
+const MAX_COMPLAINTS: usize = 3;
+
+pub struct Ranks(Vec<PathBuf>);
+
+impl Ranks {
+    pub fn of_job(path: &Path, job: &str) -> Self {
+        Self(folder::jobs(path).unwrap_or_default().remove(job).unwrap_or_default())
+    }
+
+    pub fn newest(path: &Path) -> anyhow::Result<Self> {
+        let jobs = folder::jobs(path).with_context(|| format!("cannot list {}", path.display()))?;
+        let count = jobs.len();
+        let started = |files: &[PathBuf]| {
+            files.iter().find_map(|file| Some(Input::open(Some(file)).ok()?.reader.head.start_unix_ns))
+        };
+        let newest = jobs.into_iter().max_by_key(|(_, files)| started(files));
+        let (name, files) = newest.with_context(|| format!("{} holds no traces of ranks", path.display()))?;
+        if count > 1 {
+            say(format_args!("reading job {name}, the newest of {count} in {}", path.display()));
+        }
+        Ok(Self(files))
+    }
+
+    /// A file that cannot be read counts as a missing rank.
+    fn each<T>(&self, mut read: impl FnMut(Input) -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+        let shows_progress = self.0.len() > FILES_PER_PROGRESS && std::io::stderr().is_terminal();
+        let (mut results, mut errors) = (Vec::new(), Vec::new());
+        for (index, path) in self.0.iter().enumerate() {
+            if shows_progress && index % FILES_PER_PROGRESS == 0 {
+                eprint!("\rldtrace: reading {index} of {} files\r", self.0.len());
+            }
+            Input::open(Some(path))
+                .and_then(&mut read)
+                .map_or_else(|error| errors.push(error), |result| results.push(result));
+        }
+        if shows_progress {
+            eprint!("\x1b[K");
+        }
+        errors.iter().take(MAX_COMPLAINTS).for_each(|error| say(format_args!("left out {error:#}")));
+        ensure!(!results.is_empty(), "no rank left a trace that can be read");
+        Ok(results)
+    }
+
+    /// Reads only the stored summaries, except of ranks that were killed before they wrote one.
+    pub fn report(&self, again: bool, debug_roots: &[PathBuf]) -> anyhow::Result<Report> {
+        let storage = Storage::default();
+        let symbolizer = Symbolizer::new(&storage, debug_roots);
+        let read = self.each(|mut input| {
+            let report = match input.reader.summary()?.filter(|_| !again && debug_roots.is_empty()) {
+                Some(stored) => stored,
+                None => {
+                    let job = input.replay_quietly()?;
+                    rules::diagnose(&input.reader.head, &job, &input.reader.tables, &symbolizer)
+                }
+            };
+            Ok((input.path, Part { head: input.reader.head, report }))
+        });
+        let (paths, parts): (Vec<_>, Vec<_>) = read?.into_iter().unzip();
+        Ok(merge::merge(parts, |index| {
+            let mut input = Input::open(Some(&paths[index])).ok()?;
+            input.replay_quietly().ok().map(|_| input.reader.tables)
+        }))
+    }
+
+    /// One trace of them all, in memory.
+    pub fn joined(&self) -> anyhow::Result<File> {
+        let report = self.report(false, &[])?;
+        let mut heads: Vec<_> = self
+            .0
+            .iter()
+            .filter_map(|path| Some((Input::open(Some(path)).ok()?.reader.head, path)))
+            .collect();
+        heads.sort_by_key(|(head, _)| head.placement.as_ref().map(|placement| placement.rank));
+        let start_unix_ns = heads.iter().map(|(head, _)| head.start_unix_ns).min().unwrap_or(0);
+        let head = Head { start_unix_ns, ..heads.first().map(|(head, _)| head.clone()).unwrap_or_default() };
+        let mut whole = TraceWriter::new(
+            BufWriter::new(File::from(memfd_create("ranks", MFdFlags::MFD_CLOEXEC)?)),
+            &head,
+        )?;
+        let mut joiner = Joiner::default();
+        for (head, path) in heads {
+            joiner.add(
+                &mut Input::open(Some(path))?.reader,
+                head.start_unix_ns - start_unix_ns,
+                &mut whole,
+            )?;
+        }
+        let mut file = whole.finish(&report)?.into_inner()?;
+        file.rewind()?;
+        Ok(file)
+    }
+}

@@ -170,6 +170,15 @@ pub fn mappings(tid: Tid) -> Vec<Mapping> {
     read(tid, "maps").split(|&byte| byte == b'\n').filter_map(parse_mapping).collect()
 }
 
+/// Whether the process has the address in a mapping that its children do not get.
+pub fn is_kept_from_children(pid: Tid, address: u64) -> bool {
+    let details = read(pid, "smaps");
+    let mut lines = details.split(|&byte| byte == b'\n');
+    lines.any(|line| parse_mapping(line).is_some_and(|mapping| mapping.range.contains(&address)));
+    let flags = lines.find_map(|line| line.strip_prefix(b"VmFlags:")).unwrap_or_default();
+    flags.split(|&byte| byte == b' ').any(|flag| flag == b"dc")
+}
+
 fn parse_mapping(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();

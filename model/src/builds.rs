@@ -36,7 +36,7 @@ impl Build {
 type Holders<'a> = BTreeMap<&'a str, (&'a Build, BTreeSet<u32>)>;
 
 impl Report {
-    pub(crate) fn add_builds(&mut self, builds: Vec<Build>) {
+    pub fn add_builds(&mut self, builds: Vec<Build>) {
         for build in builds {
             match self.builds.binary_search_by(|known| known.key().cmp(&build.key())) {
                 Ok(place) => self.builds[place].ranks.extend(build.ranks),

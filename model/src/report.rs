@@ -42,7 +42,6 @@ pub struct Report {
     /// What `failures` says, in a form that can be merged with other ranks'.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fates: Vec<crate::fate::Fate>,
-    
 }
 
 impl Report {

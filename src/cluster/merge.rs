@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ldtrace_model::builds::Build;
 use ldtrace_model::event::Ending;
 use ldtrace_model::fate::{self, Fate};
-use ldtrace_model::report::{Confidence, Finding, Kind, RankList, Report, SCHEMA, Severity};
-use ldtrace_model::tables::{Library, Tables};
+use ldtrace_model::report::{RankList, Report, SCHEMA};
 use ldtrace_model::trace::Head;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Ranks that load different plugins differ too, so only the commonest and the rarest are compared.
-const MAX_COMPARED: usize = 8;
 const MAX_HOST_RANGES: usize = 8;
 
 pub struct Part {
@@ -24,13 +22,13 @@ impl Part {
     }
 }
 
-/// `tables_of` reads the libraries of the part with that index.
-pub fn merge(mut parts: Vec<Part>, tables_of: impl Fn(usize) -> Option<Tables>) -> Report {
+/// `builds` are those of all parts, which would take too much memory apart.
+pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     let start_ns = parts.iter().map(|part| part.head.start_unix_ns).min().unwrap_or(0);
     let has_several_hosts = parts.iter().any(|part| part.head.host != parts[0].head.host);
     let mut whole =
         Report { schema: SCHEMA, not_seen: missing_ranks(&parts).into_iter().collect(), ..Report::default() };
-    let differences = different_builds(&parts, tables_of);
+    whole.builds = builds;
     // The evidence of a finding is that of its first rank to fail.
     let order = |part: &Part| {
         let failed = part
@@ -94,8 +92,7 @@ pub fn merge(mut parts: Vec<Part>, tables_of: impl Fn(usize) -> Option<Tables>) 
     }
     // What few ranks did is likelier the cause than what all the rest then did.
     whole.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
-    let first_warning = whole.findings.partition_point(|finding| finding.severity == Severity::Error);
-    whole.findings.splice(first_warning..first_warning, differences);
+    whole.warn_of_mixed_builds();
     whole.failures = fate::lines(&whole.fates);
     let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
     whole.ending = failure.or_else(|| endings.iter().all(Option::is_some).then_some(Ending::Status(0)));
@@ -109,76 +106,6 @@ fn missing_ranks(parts: &[Part]) -> Option<String> {
     let missing: Vec<_> = (0..size.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
     (!missing.is_empty())
         .then(|| format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing)))
-}
-
-/// Ranks of one program that loaded another build of a library than most did.
-fn different_builds(parts: &[Part], tables_of: impl Fn(usize) -> Option<Tables>) -> Vec<Finding> {
-    let mut classes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (index, part) in parts.iter().enumerate() {
-        classes.entry((part.head.command.first(), part.report.fingerprint)).or_default().push(index);
-    }
-    let mut classes: Vec<_> = classes.into_iter().map(|((program, _), members)| (program, members)).collect();
-    let has_failed = |members: &[usize]| members.iter().any(|&index| parts[index].report.has_error());
-    classes.sort_by_key(|(_, members)| (members.len(), !has_failed(members)));
-    let Some(((program, usual), others)) = classes.split_last().filter(|(_, others)| !others.is_empty())
-    else {
-        return Vec::new();
-    };
-    let Some(expected) = tables_of(usual[0]) else { return Vec::new() };
-
-    let mut odd: BTreeMap<_, (Library, Library, Vec<usize>)> = BTreeMap::new();
-    for (_, members) in others.iter().filter(|(other, _)| other == program).take(MAX_COMPARED) {
-        let Some(tables) = tables_of(members[0]) else { continue };
-        let has = |tables: &Tables, library: &Library| {
-            tables.libraries().any(|other| other.identity == library.identity)
-        };
-        for library in
-            tables.libraries().filter(|library| library.identity.is_some() && !has(&expected, library))
-        {
-            let namesake = expected.libraries().find(|it| {
-                it.identity.is_some() && it.short_name() == library.short_name() && !has(&tables, it)
-            });
-            if let Some(namesake) = namesake.filter(|_| !library.path.is_empty()) {
-                let key = (library.short_name(), library.identity.map(|identity| identity.hash));
-                odd.entry(key)
-                    .or_insert_with(|| (library.clone(), namesake.clone(), Vec::new()))
-                    .2
-                    .extend(members);
-            }
-        }
-    }
-    let describe = |members: &[usize], library: &Library| {
-        let hosts = members.iter().map(|&index| parts[index].head.host.clone()).collect();
-        format!(
-            "On {} it is {}, of {} bytes.",
-            host_ranges(&hosts),
-            library.path,
-            library.identity.map_or(0, |identity| identity.size)
-        )
-    };
-    let findings = odd.into_values().map(|(library, namesake, mut members)| {
-        members.sort_by_key(|&index| parts[index].rank());
-        members.dedup();
-        let ranks: Vec<_> = members.iter().filter_map(|&index| parts[index].rank()).collect();
-        Finding {
-            kind: Kind::DuplicateLibrary,
-            severity: Severity::Warning,
-            confidence: Confidence::Proven,
-            summary: crate::rules::shortened(format!(
-                "{} loaded another build of {} than the other ranks",
-                RankList(&ranks),
-                library.short_name()
-            )),
-            pids: members.iter().map(|&index| parts[index].head.root_pid).collect(),
-            ranks,
-            evidence: Vec::new(),
-            notes: vec![describe(&members, &library), describe(usual, &namesake)],
-            advice: vec![
-                "Install the same build on every host, or load it from a shared file system.".into(),
-            ],
-        }
-    });
-    findings.collect()
 }
 
 /// As Slurm writes them: `login,node[01-03,07]`.

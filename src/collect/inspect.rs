@@ -52,6 +52,17 @@ impl Collector {
         if mappings.is_some() {
             python = python::layout_in(&map);
             detail.changed_files = self.changed_files(at, &map);
+            if let Some(access) = detail
+                .access
+                .as_mut()
+                .filter(|access| matches!(access.region, Region::Unmapped | Region::PastMapping))
+                && self
+                    .process(at)
+                    .forked_from
+                    .is_some_and(|parent| procfs::is_kept_from_children(parent, access.address.0))
+            {
+                access.region = Region::NotInherited;
+            }
             symbolizer.use_files(map.loaded().filter_map(|library| library.file.clone()));
             let memory = &ReadAhead::new(&*inspection.memory);
             let reader = ArgumentReader { map: &map, tables: &self.tables, memory, symbolizer };

@@ -46,8 +46,12 @@ fn may_stand_for_failed_load(exception: &str) -> bool {
     LOAD_EXCEPTIONS.contains(&exception)
 }
 
-pub fn is_runtime_message(line: &str) -> bool {
+fn is_runtimes_own(line: &str) -> bool {
     ABORT_MESSAGES.iter().any(|start| line.contains(start))
+}
+
+pub fn is_runtime_message(line: &str) -> bool {
+    is_runtimes_own(line) || ["fatal", "error"].iter().any(|word| line.to_lowercase().contains(word))
 }
 
 fn append(kept: &mut Vec<u8>, bytes: &[u8]) {
@@ -99,7 +103,7 @@ impl Output {
         const RECENT_LINES: usize = 4;
         let text = String::from_utf8_lossy(&self.stderr);
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        let is_known = |line: &&str| is_runtime_message(line);
+        let is_known = |line: &&str| is_runtimes_own(line);
         // Python and Rust print a stack after the message.
         let has_stack = |line: &&str| {
             line.starts_with("Fatal Python error")
@@ -109,11 +113,18 @@ impl Output {
         let start = lines
             .iter()
             .rposition(has_stack)
-            .or_else(|| Some(recent + lines[recent..].iter().position(is_known)?))?;
+            .or_else(|| Some(recent + lines[recent..].iter().position(is_known)?))
+            .or_else(|| lines.len().checked_sub(1).filter(|&last| is_runtime_message(lines[last])))?;
         let goes_on = |next: &&&str| next.starts_with("what():") || lines[start].ends_with(':');
         let message = lines[start..=start].iter().chain(lines.get(start + 1).filter(goes_on));
         let message = message.copied().collect::<Vec<_>>().join(" ");
-        Some(message.chars().take(MAX_ABORT_CHARS).collect::<String>().as_str().into())
+        let message: String = message.chars().take(MAX_ABORT_CHARS).collect();
+        // A line that only looks like a complaint may be anything.
+        if is_runtimes_own(&message) {
+            Some(message.as_str().into())
+        } else {
+            super::privacy::command_line([message.as_bytes()]).pop()
+        }
     }
 
     pub fn last_words(&self) -> Option<LastWords> {

@@ -57,6 +57,8 @@ struct Process {
     map: Rc<AddressMap>,
     callbacks: Rc<Callbacks>,
     output: Output,
+    /// Until it has a program of its own.
+    forked_from: Option<Pid>,
     /// The libraries whose bindings were last read.
     bound: Option<Rc<AddressMap>>,
     threads: FxHashMap<Tid, OpenCalls>,
@@ -120,6 +122,7 @@ impl Collector {
                     threads: [(child, calls)].into_iter().collect(),
                     faults: 0,
                     bound: None,
+                    forked_from: Some(at.pid),
                     ..parent.clone()
                 };
                 (parent.threads, parent.output) = (threads, output);

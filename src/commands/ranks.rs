@@ -64,21 +64,19 @@ impl Ranks {
     pub fn report(&self, again: bool, debug_roots: &[PathBuf]) -> anyhow::Result<Report> {
         let storage = Storage::default();
         let symbolizer = Symbolizer::new(&storage, debug_roots);
-        let read = self.each(|mut input| {
-            let report = match input.reader.summary()?.filter(|_| !again && debug_roots.is_empty()) {
+        let mut loaded = Report::default();
+        let parts = self.each(|mut input| {
+            let mut report = match input.reader.summary()?.filter(|_| !again && debug_roots.is_empty()) {
                 Some(stored) => stored,
                 None => {
                     let job = input.replay_quietly()?;
                     rules::diagnose(&input.reader.head, &job, &input.reader.tables, &symbolizer)
                 }
             };
-            Ok((input.path, Part { head: input.reader.head, report }))
-        });
-        let (paths, parts): (Vec<_>, Vec<_>) = read?.into_iter().unzip();
-        Ok(merge::merge(parts, |index| {
-            let mut input = Input::open(Some(&paths[index])).ok()?;
-            input.replay_quietly().ok().map(|_| input.reader.tables)
-        }))
+            loaded.add_builds(std::mem::take(&mut report.builds));
+            Ok(Part { head: input.reader.head, report })
+        })?;
+        Ok(merge::merge(parts, loaded.builds))
     }
 
     /// One trace of them all, in memory.

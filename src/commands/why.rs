@@ -7,9 +7,9 @@ use std::path::Path;
 use ldtrace_model::trace::MAGIC;
 use ldtrace_ui::answers;
 
-use super::output::EXTENSION;
 use super::question::{Whole, answer};
 use crate::cli;
+use crate::cluster::folder::EXTENSION;
 use crate::symbols::{Storage, Symbolizer};
 
 pub fn why(options: &cli::Why) -> anyhow::Result<()> {

@@ -149,6 +149,11 @@ impl<'a> Linkage<'a> {
         self.number(elf::DT_BIND_NOW).is_some() || self.has_flag(elf::DT_FLAGS, DF_BIND_NOW)
     }
 
+    /// Compilers give every file one.
+    pub fn has_own_constructors(&self) -> bool {
+        self.number(elf::DT_INIT_ARRAYSZ).is_some_and(|bytes| bytes > size_of::<u64>() as u64)
+    }
+
     pub fn defines_version(&self, name: &str) -> bool {
         let Ok(Some((definitions, _))) = self.sections.gnu_verdef(Le, self.file.bytes()) else {
             return false;

@@ -137,12 +137,10 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
     (Stubs::generate(&windows), unprobed)
 }
 
-type Planned = (FileIdentity, Option<Plan>);
-
 pub struct Plans {
     pub wishes: Wishes,
     known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
-    own_libc: Option<JoinHandle<Option<Planned>>>,
+    own_libc: Option<JoinHandle<Option<(FileIdentity, Plan)>>>,
 }
 
 impl Plans {
@@ -152,7 +150,7 @@ impl Plans {
         let own_libc = std::thread::Builder::new().spawn(move || {
             crate::sys::signals::block_all();
             let file = files.open_mapped_at(std::process::id(), libc::getpid as *const () as u64)?;
-            Some((file.identity, Plan::for_file(&file, &probes)))
+            Some((file.identity, Plan::for_file(&file, &probes)?))
         });
         Self { wishes, known: FxHashMap::default(), own_libc: own_libc.ok() }
     }
@@ -162,7 +160,7 @@ impl Plans {
             file.path.file_name().is_some_and(|name| glibc::is_libc_name(&name.to_string_lossy()))
         };
         if let Some(Ok(Some((identity, plan)))) = self.own_libc.take_if(is_libc).map(JoinHandle::join) {
-            self.known.insert(identity, plan.map(Rc::new));
+            self.known.insert(identity, Some(Rc::new(plan)));
         }
         self.known
             .entry(file.identity)

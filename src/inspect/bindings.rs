@@ -70,7 +70,12 @@ fn binding(reference: &Reference, address: u64, own_scope: &[&Object], winner: &
         own_scope.iter().find_map(|object| Some((*object, object.linkage.definition(reference.symbol)?)));
     let is_surprising = first.is_some_and(|(intended, own)| {
         let is_own = intended.mapped.id == referrer.mapped.id;
-        let gives_way = own.is_weak && (is_own || name.starts_with(b"_Z"));
+        // Two vtables of different sizes are of two classes that have one name.
+        let is_other_class = || {
+            name.starts_with(b"_ZTV")
+                && winner.linkage.definition(reference.symbol).is_some_and(|won| won.size != own.size)
+        };
+        let gives_way = own.is_weak && (is_own || name.starts_with(b"_Z")) && !is_other_class();
         // Another namespace has its own copy of each library.
         let is_same_library =
             !is_own && winner.linkage.soname().is_some_and(|name| Some(name) == intended.linkage.soname());

@@ -55,6 +55,10 @@ impl Waits<'_> {
                     None if is_private => Wait::Wakeup { word: self.map.locate(word) },
                     // The kernel clears a thread's id in its control block when it ends.
                     None if self.is_thread(value) => Wait::Join { thread: value },
+                    // The guard of a C++ static is not marked private, but no other process has a library's data.
+                    None if self.map.loaded_at(word).is_some() => {
+                        Wait::Wakeup { word: self.map.locate(word) }
+                    }
                     None => Wait::Outside,
                 }
             }

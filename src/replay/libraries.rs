@@ -31,6 +31,8 @@ pub struct LibraryState {
     /// Its first destructors and exit handlers to have started.
     pub teardown: Vec<Rc<Invocation>>,
     pub finished_teardowns: usize,
+    /// Its first constructor has started.
+    pub is_constructed: bool,
     /// The first `dlsym` calls on its handle.
     pub lookups: Vec<Lookup>,
 }
@@ -124,6 +126,7 @@ impl Libraries {
             unloaded,
             teardown,
             finished_teardowns: 0,
+            is_constructed: false,
             lookups,
         };
         Rc::make_mut(known.states.entry(id).or_insert(Rc::new(state)))
@@ -149,6 +152,9 @@ impl Libraries {
                 Rc::make_mut(&mut self.known).wrapped.insert(symbol.clone());
             }
             Call::Dlsym { handle, .. } => self.check_handle(handle, invocation),
+            Call::Constructor { library, .. } => {
+                self.change(Some(library)).into_iter().for_each(|it| it.is_constructed = true)
+            }
             Call::Dlclose { handle } => {
                 self.check_handle(handle, invocation);
                 if let Some(library) =

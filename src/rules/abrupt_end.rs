@@ -1,4 +1,4 @@
-//! A process that called `MPI_Abort`, or that was killed from outside the job.
+//! A process that called `MPI_Abort`, that MPI ended, or that was killed.
 
 use ldtrace_model::event::{Call, Ending};
 use ldtrace_model::report::{Confidence, Kind};
@@ -9,7 +9,12 @@ use super::scene::Scene;
 use crate::replay::Failure;
 
 pub fn find(scene: &Scene) -> Vec<Draft> {
-    aborted(scene).or_else(|| killed(scene)).or_else(|| killed_from_within(scene)).into_iter().collect()
+    aborted(scene)
+        .or_else(|| ended_by_mpi(scene))
+        .or_else(|| killed(scene))
+        .or_else(|| killed_from_within(scene))
+        .into_iter()
+        .collect()
 }
 
 fn aborted(scene: &Scene) -> Option<Draft> {
@@ -22,6 +27,25 @@ fn aborted(scene: &Scene) -> Option<Draft> {
     let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);
     draft.explains_failure = true;
     draft.clue("aborted", scene.call_text(&abort.call), &abort.at);
+    Some(draft)
+}
+
+/// MPI's default error handler exits from inside the call that went wrong.
+fn ended_by_mpi(scene: &Scene) -> Option<Draft> {
+    let end = scene.end().filter(|_| scene.process.fatal_fault().is_none())?;
+    let (function, caller) = scene.mpi_call(end)?;
+    let is_early = !scene.process.acted_as_rank
+        && scene.process.has_own_program
+        && !scene.process.has_gap_in_this_program();
+    let when = if is_early && scene.head.core.is_none() { " before MPI_Init" } else { "" };
+    let places = scene.whereabouts(end).into_iter().filter(|place| !place.ends_with(&function));
+    let places: String = places.map(|place| format!(", {place}")).collect();
+    let summary = format!(
+        "{} called {function}{when}{places}, and MPI ended the process with an error",
+        scene.actor(caller, end)
+    );
+    let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);
+    draft.explain_end(scene);
     Some(draft)
 }
 

@@ -16,6 +16,8 @@ const NEAREST_CALLS: usize = 3;
 const MAX_LISTED: usize = 5;
 /// Libraries that share more names than this are two builds of one thing, which often works.
 const MAX_ACCIDENTS: usize = 32;
+const STAND_INS: [&str; 10] =
+    ["str", "mem", "stp", "getopt", "getline", "getdelim", "asprintf", "vasprintf", "explicit_", "arc4"];
 const SANITIZERS: [&str; 4] = ["libasan", "libtsan", "libhwasan", "libclang_rt"];
 
 /// Strongest first.
@@ -91,7 +93,9 @@ impl<'a> Clash<'a> {
             .map(|(it, at)| it.file.bytes_at(at.address).get(..at.size as usize));
         let is_same =
             winner.file.identity == own.file.identity || (!won.is_data && won.size > 0 && one == other);
-        (!is_same && !is_deliberate(scene, binding, &winner, &own)).then_some(Self {
+        // Sharing is what a Fortran COMMON block is for.
+        let is_common_block = won.is_data && name.ends_with(b"_") && won.size == intended.size;
+        (!is_same && !is_common_block && !is_deliberate(scene, binding, &winner, &own)).then_some(Self {
             binding,
             won,
             intended,
@@ -139,7 +143,12 @@ impl<'a> Clash<'a> {
                 || (faulting == Some(winner) && (self.won.is_data || !scene.is_program(winner))))
             .then_some(Link::Nearby)
         } else {
-            (!scene.children().any(|child| child.has_failed())).then_some(Link::Exit)
+            // A library's own copy of a function of libc is mostly a stand-in for systems that lack it.
+            let is_stand_in = scene.is_system(winner)
+                && !self.won.is_data
+                && !self.intended.is_data
+                && STAND_INS.iter().any(|it| self.symbol().starts_with(it));
+            (!is_stand_in && !scene.children().any(|child| child.has_failed())).then_some(Link::Exit)
         }
     }
 
@@ -161,6 +170,7 @@ impl<'a> Clash<'a> {
         };
         let verb = match self.link {
             Some(Link::Called) => "called",
+            _ if self.binding.symbol.as_bytes().starts_with(b"_ZT") => "uses the",
             _ if self.won.is_data => "uses the variable",
             _ => "is bound to",
         };
@@ -181,12 +191,6 @@ impl<'a> Clash<'a> {
         let mut draft =
             Draft::error(kind, if is_sure { Confidence::Proven } else { Confidence::Likely }, summary);
         draft.explain_end(scene);
-        if let Some(end) = scene.end() {
-            let places = scene.whereabouts(end);
-            if !places.is_empty() {
-                draft.note(format!("The process failed {}.", places.join(", ")));
-            }
-        }
         self.describe(scene, all, &mut draft);
         scene.end().into_iter().for_each(|end| scene.blame_plugins(end, &mut draft));
         draft
@@ -194,9 +198,15 @@ impl<'a> Clash<'a> {
 
     pub fn describe(&self, scene: &Scene, all: &[Clash], draft: &mut Draft) {
         let [winner, intended, _] = self.libraries().map(|library| scene.library_name(library));
-        let sizes = (self.won.is_data && self.won.size != self.intended.size).then(|| {
-            format!(" It has {} bytes there, and {} in {intended}.", self.won.size, self.intended.size)
-        });
+        let [there, meant] =
+            [self.won, self.intended].map(|it| if it.is_data { "a variable" } else { "a function" });
+        if there != meant {
+            draft.note(format!("{} is {there} in {winner}, but {meant} in {intended}.", self.symbol()));
+        }
+        let sizes =
+            (self.won.is_data && self.intended.is_data && self.won.size != self.intended.size).then(|| {
+                format!(" It has {} bytes there, and {} in {intended}.", self.won.size, self.intended.size)
+            });
         draft.note(format!(
             "{winner} comes first in the global scope, so its {} wins.{}",
             self.symbol(),

@@ -3,12 +3,12 @@
 use ldtrace_model::Tid;
 use ldtrace_model::event::{Call, Wait};
 use ldtrace_model::report::{Confidence, Kind};
-use ldtrace_model::tables::{Frame, Location};
+use ldtrace_model::tables::{Frame, FrameKind, Location};
 
 use super::draft::Draft;
 use super::scene::Scene;
 use crate::glibc;
-use crate::replay::{Failure, StalledThread};
+use crate::replay::{Failure, Fault, Slot, StalledThread};
 
 const MAX_SHOWN: usize = 4;
 
@@ -21,6 +21,8 @@ enum Knot {
     DeadHolder,
     /// It holds a lock that the whole process depends on, and waits to be woken.
     SleepsWithLock,
+    /// A crash handler needs what the crashed code holds.
+    InHandler,
     NobodyLeft,
 }
 
@@ -96,6 +98,7 @@ fn follow<'a>(scene: &Scene<'a>, first: &'a StalledThread) -> Option<(Knot, Vec<
     let holds_vital_lock =
         chain.iter().any(|it| is_loader_lock(scene, it.wait) || matches!(it.wait, Wait::Interpreter { .. }));
     match last.wait {
+        Wait::Wakeup { .. } if handled_fault(scene, last).is_some() => Some((Knot::InHandler, chain)),
         Wait::Wakeup { .. } if holds_vital_lock => Some((Knot::SleepsWithLock, chain)),
         Wait::Wakeup { .. } if first.at.tid == scene.process.pid && is_all_blocked(scene) => {
             Some((Knot::NobodyLeft, chain))
@@ -104,14 +107,39 @@ fn follow<'a>(scene: &Scene<'a>, first: &'a StalledThread) -> Option<(Knot, Vec<
     }
 }
 
-pub(super) fn lock_name(scene: &Scene, wait: Wait) -> String {
-    match wait {
-        _ if is_loader_lock(scene, wait) => "a loader lock".into(),
-        Wait::Lock { lock, .. } => {
-            scene.function(Frame::at(lock)).map_or("a lock".into(), |name| format!("the lock `{name}`"))
-        }
+/// The fault whose handler the thread is still in.
+fn handled_fault<'a>(scene: &Scene<'a>, thread: &StalledThread) -> Option<&'a Fault> {
+    let interrupted = scene.frames(&thread.at).iter().rfind(|frame| frame.kind == FrameKind::Interrupted)?;
+    let is_there = |fault: &&Fault| {
+        scene.frames(&fault.first.at).first().is_some_and(|frame| frame.location == interrupted.location)
+    };
+    scene.process.image.signals.faults().filter(|fault| fault.first.at.tid == thread.at.tid).find(is_there)
+}
+
+fn calls_of(scene: &Scene, thread: &StalledThread, name: &str) -> usize {
+    scene
+        .frames(&thread.at)
+        .iter()
+        .filter(|&&frame| scene.function(frame).is_some_and(|function| function.contains(name)))
+        .count()
+}
+
+pub(super) fn lock_name(scene: &Scene, thread: &StalledThread) -> String {
+    const STREAMS: [(&str, &str); 3] =
+        [("_IO_stdfile_0_lock", "stdin"), ("_IO_stdfile_1_lock", "stdout"), ("_IO_stdfile_2_lock", "stderr")];
+    match thread.wait {
+        wait if is_loader_lock(scene, wait) => "a loader lock".into(),
+        Wait::Lock { lock, .. } => scene.function(Frame::at(lock)).map_or("a lock".into(), |name| {
+            let stream = STREAMS.iter().find(|(symbol, _)| *symbol == name);
+            stream.map_or(format!("the lock `{name}`"), |(_, stream)| format!("the lock of {stream}"))
+        }),
         Wait::Interpreter { .. } => "the GIL".into(),
         Wait::Join { .. } => "a thread to end".into(),
+        _ if calls_of(scene, thread, "__cxa_guard_acquire") > 0 => {
+            "the initialization of a C++ static".into()
+        }
+        _ if calls_of(scene, thread, "pthread_once") > 1 => "a pthread_once that it is running itself".into(),
+        _ if calls_of(scene, thread, "pthread_once") > 0 => "a pthread_once to finish".into(),
         _ => "a wake-up".into(),
     }
 }
@@ -135,7 +163,7 @@ fn waiting(scene: &Scene, thread: &StalledThread) -> String {
     format!(
         "{} waits{called} for {}{}",
         scene.actor_at(&thread.at),
-        lock_name(scene, thread.wait),
+        lock_name(scene, thread),
         holding.unwrap_or_default()
     )
 }
@@ -159,13 +187,19 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
         (Knot::SleepsWithLock, _) => {
             (format!("A thread sleeps with a lock that another needs: {waits}"), Confidence::Likely)
         }
+        (Knot::InHandler, _) => {
+            (format!("The process crashed, and its signal handler then hung: {waits}"), Confidence::Likely)
+        }
         (Knot::NobodyLeft, _) => {
             (format!("{waits}, and no thread is left that could give it"), Confidence::Likely)
         }
     };
     let mut draft = Draft::error(Kind::Deadlock, confidence, summary);
     for thread in chain.iter().take(MAX_SHOWN) {
-        let places: String = scene.whereabouts(&thread.at).iter().map(|place| format!(", {place}")).collect();
+        if let Some(fault) = handled_fault(scene, thread) {
+            draft.show_fault(scene, fault);
+        }
+        let places = scene.places(&thread.at);
         let holder = blocker(thread.wait).map(|tid| match thread.wait {
             Wait::Join { .. } => format!(": thread {tid}"),
             Wait::Lock { lock, .. } => {
@@ -175,9 +209,15 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
         });
         draft.clue(
             "waits",
-            format!("for {}{}{places}", lock_name(scene, thread.wait), holder.unwrap_or_default()),
+            format!("for {}{}{places}", lock_name(scene, thread), holder.unwrap_or_default()),
             &thread.at,
         );
+    }
+    if chain.iter().any(|thread| thread.at.within.as_ref().is_some_and(|open| open.call == Call::Fork)) {
+        let handlers =
+            scene.process.image.callbacks.all().filter(|it| matches!(it.slot, Slot::ForkHandler { .. }));
+        let handlers: Vec<_> = handlers.take(2 * MAX_SHOWN).map(|it| scene.title_at(it.target)).collect();
+        draft.note(format!("The atfork handlers are {}.", handlers.join(", ")));
     }
     if let Some(call) =
         scene.process.image.loader_errors.abandoned.as_ref().filter(|_| knot == Knot::AbandonedLock)
@@ -188,6 +228,8 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
         "Constructors, destructors and dl_iterate_phdr callbacks run with a loader lock held: in them, wait for no thread or lock, and do not call the loader from a callback."
     } else if chain.iter().any(|thread| matches!(thread.wait, Wait::Interpreter { .. })) {
         "Release the GIL before waiting for a lock or a thread, and take it only while holding no other lock."
+    } else if knot == Knot::InHandler {
+        "Fix the crash. In its handler call only async-signal-safe functions, which malloc and printf are not."
     } else if knot == Knot::Cycle && chain.len() == 1 {
         "Do not call back into code that takes a lock which is already held, or make the lock recursive."
     } else if knot == Knot::Cycle {

@@ -14,9 +14,11 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     rules.into_iter().filter_map(|rule| rule(scene)).collect()
 }
 
-/// `libfoo` of `libfoo.so.2`.
+/// `libfoo` of `libfoo.so.2`, and of a wheel's `libfoo-1a2b3c4d.so.2`.
 fn stem(scene: &Scene, library: LibraryId) -> Option<String> {
-    Some(scene.linkage(library)?.known_as()?.split_once(".so")?.0.to_owned())
+    let name = scene.linkage(library)?.known_as()?.split_once(".so")?.0;
+    let is_hash = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Some(name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(stem, _)| stem).to_owned())
 }
 
 fn are_both(scene: &Scene, one: LibraryId, other: LibraryId, marker: &str) -> bool {
@@ -83,7 +85,11 @@ fn crash_in_twin(scene: &Scene) -> Option<Draft> {
     } else {
         running.find(|&id| scene.defines(id, interfaces::MPI))
     }?;
-    let is_library = scene.linkage(failed)?.soname().is_some() && !scene.defines(failed, interfaces::OPENMP);
+    let keeps_to_itself = interfaces::DROP_IN_MARKERS
+        .iter()
+        .chain([&interfaces::OPENMP])
+        .any(|marker| scene.defines(failed, marker));
+    let is_library = scene.linkage(failed)?.soname().is_some() && !keeps_to_itself;
     let mut others = scene.libraries().loaded().map(|state| state.id).filter(|&other| other != failed);
     let twin = others.find(|&other| {
         is_library && are_copies(scene, failed, other) && !is_deliberate(other) && !is_deliberate(failed)

@@ -1,6 +1,6 @@
 //! Trouble between a fork and its exec, and state that did not survive a fork.
 
-use ldtrace_model::event::Wait;
+use ldtrace_model::event::{Region, Wait};
 use ldtrace_model::report::{Confidence, Kind, Severity};
 use ldtrace_model::tables::LibraryId;
 
@@ -16,7 +16,9 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     let (process, forked) = (scene.process, scene.process.forked.as_ref());
     let race = forked.and_then(|forked| environment_race(scene, forked));
     let alone = || process.bad_exec.as_ref().map(|exec| bad_exec(scene, exec));
-    let lost = forked.filter(|_| !process.has_own_program).and_then(|forked| lost_state(scene, forked));
+    let lost = forked
+        .filter(|_| !process.has_own_program)
+        .and_then(|forked| lost_state(scene, forked).or_else(|| lost_memory(scene, forked)));
     race.or_else(alone).into_iter().chain(lost).chain(stuck_child_in_core(scene)).collect()
 }
 
@@ -76,7 +78,7 @@ fn environment_race(scene: &Scene, forked: &Forked) -> Option<Draft> {
     let thread =
         forked.started_threads.iter().find(|it| it.slot == crate::replay::Slot::Thread(change.at.tid));
     if let Some(thread) = thread.or(forked.started_threads.first()) {
-        let places: String = scene.whereabouts(&thread.at).iter().map(|place| format!(", {place}")).collect();
+        let places = scene.places(&thread.at);
         draft.clue("started", format!("a thread in the child{places}"), &thread.at);
     }
     draft.clue(
@@ -151,7 +153,7 @@ fn lost_state(scene: &Scene, forked: &Forked) -> Option<Draft> {
         let lost_thread = |tid| forked.lost_threads.iter().find(|(lost, _)| *lost == tid).map(|(_, routine)| routine.as_deref());
         let (summary, confidence, lost) = match thread.wait {
             Wait::Lock { holder, .. } => {
-                let lock = deadlock::lock_name(scene, thread.wait);
+                let lock = deadlock::lock_name(scene, thread);
                 // The thread that forked has another id in the child.
                 let holder_name = if holder == forked.at.tid { "the parent" } else { "another thread" };
                 let lost = lost_thread(holder).or((holder == forked.at.tid).then_some(None))?;
@@ -165,7 +167,7 @@ fn lost_state(scene: &Scene, forked: &Forked) -> Option<Draft> {
                     (format!("{name}, called by {user}, waits for its threads, which did not survive the fork"), Confidence::Likely, Some(pool))
                 }
                 None if thread.at.tid == scene.process.pid && !forked.lost_threads.is_empty() && deadlock::is_all_blocked(scene) => {
-                    (format!("{who} waits in a forked child for something that only a thread lost in the fork could give"), Confidence::Likely, None)
+                    (format!("{who} waits in a forked child for {}, which only a thread lost in the fork could give", deadlock::lock_name(scene, thread)), Confidence::Likely, None)
                 }
                 None => return None,
             },
@@ -178,7 +180,7 @@ fn lost_state(scene: &Scene, forked: &Forked) -> Option<Draft> {
         draft.clue("started", format!("thread {}, in the parent", scene.title_at(lost.target)), &lost.at);
     }
     show_fork(scene, forked, &mut draft);
-    draft.clue("waits", format!("the child {}", thread.wait), &thread.at);
+    draft.clue("waits", format!("the child {}{}", thread.wait, scene.places(&thread.at)), &thread.at);
     draft.advise(USE_SPAWN);
     draft.advise("Or fork before the threads start, or reset that state in a pthread_atfork handler.");
     Some(draft)
@@ -192,7 +194,7 @@ fn stuck_child_in_core(scene: &Scene) -> Option<Draft> {
     let (thread, what) = stalls.iter().find_map(|thread| match thread.wait {
         Wait::Lock { holder, .. } if is_lost(holder) => Some((
             thread,
-            format!("{}, which the parent held at the fork", deadlock::lock_name(scene, thread.wait)),
+            format!("{}, which the parent held at the fork", deadlock::lock_name(scene, thread)),
         )),
         Wait::Wakeup { .. } if stalls.len() == 1 => {
             Some((thread, "threads that did not survive the fork".into()))
@@ -202,7 +204,22 @@ fn stuck_child_in_core(scene: &Scene) -> Option<Draft> {
     let summary = format!("{} waits in a forked child for {what}", scene.actor_at(&thread.at));
     let mut draft = Draft::error(Kind::ForkHazard, Confidence::Likely, summary);
     draft.explains_failure = true;
-    draft.clue("waits", format!("the child {}", thread.wait), &thread.at);
+    draft.clue("waits", format!("the child {}{}", thread.wait, scene.places(&thread.at)), &thread.at);
+    draft.advise(USE_SPAWN);
+    Some(draft)
+}
+
+fn lost_memory(scene: &Scene, forked: &Forked) -> Option<Draft> {
+    let fault = &scene.process.fatal_fault()?.first;
+    fault.access().filter(|access| access.region == Region::NotInherited)?;
+    let summary = format!(
+        "{} used memory in a forked child that MADV_DONTFORK had kept from it",
+        scene.actor_at(&fault.at)
+    );
+    let mut draft = Draft::error(Kind::ForkHazard, Confidence::Proven, summary);
+    show_fork(scene, forked, &mut draft);
+    draft.explain_failure(scene);
+    draft.note("RDMA and GPU drivers mark the memory that they register in this way.");
     draft.advise(USE_SPAWN);
     Some(draft)
 }

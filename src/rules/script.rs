@@ -30,7 +30,10 @@ fn named(frame: &ScriptFrame) -> report::Frame {
 
 /// The import or `ctypes` line, as `app.py:3`.
 pub(super) fn line(stack: &Stack) -> Option<String> {
-    stack.script.iter().map(named).find(|frame| !frame.plumbing)?.source()
+    let is_standard = |file: &String| file.contains("/lib/python3") && !file.contains("-packages/");
+    let mut frames = stack.script.iter().map(named).filter(|frame| !frame.plumbing);
+    let own = frames.clone().find(|frame| !frame.file.as_ref().is_some_and(is_standard));
+    own.or_else(|| frames.next())?.source()
 }
 
 pub(super) fn merge(

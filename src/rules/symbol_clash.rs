@@ -36,6 +36,8 @@ fn linked(scene: &Scene, clash: &Clash, all: &[Clash]) -> Draft {
     let [winner, _, referrer] = clash.libraries().map(|library| scene.library_name(library));
     let symbol = clash.symbol();
     draft.advise(match (scene.is_system(clash.binding.winner), clash.binding.intended == clash.binding.referrer) {
+        _ if clash.binding.symbol.as_bytes().starts_with(b"_ZT") => "Two different classes have this name. Rename one, or put it in a namespace.".into(),
+        _ if clash.won.is_data && symbol.ends_with('_') => format!("If {symbol} is a Fortran COMMON block, give it one layout everywhere, or rename one."),
         (true, _) => format!("Rename {symbol}, or make it static."),
         (_, true) => format!("Make {symbol} static or hidden in {winner} or {referrer}, or link {referrer} with -Wl,-Bsymbolic."),
         _ => format!("Make {symbol} static or hidden in {winner}, or keep {winner} out of the global scope."),

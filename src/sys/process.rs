@@ -68,3 +68,18 @@ pub fn rename(name: &std::ffi::CStr) {
     arguments.fill(0);
     arguments.iter_mut().take(length - 1).zip(name.to_bytes()).for_each(|(slot, byte)| *slot = *byte);
 }
+
+/// Batches of records come and go by the megabyte. By default malloc gives each back to the kernel, and
+/// faulting its pages in again costs more than unwinding it.
+pub fn keep_freed_memory() {
+    const KEPT_BYTES: i32 = 8 << 20;
+    const GROWTH_BYTES: i32 = 1 << 20;
+    for (setting, bytes) in [
+        (libc::M_MMAP_THRESHOLD, KEPT_BYTES),
+        (libc::M_TRIM_THRESHOLD, KEPT_BYTES),
+        (libc::M_TOP_PAD, GROWTH_BYTES),
+    ] {
+        // SAFETY: only tunes the allocator.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}

@@ -63,7 +63,11 @@ fn check(name: &str) {
     let traced = finish(scratch.traced(options, &job).envs(&case.env));
     assert_eq!(traced.ending(), ending, "{traced:#?}");
     if case.kind.contains("none") {
-        check_healthy(&scratch, &traced, &finish(scratch.command(&job).envs(&case.env)));
+        check_healthy(
+            &scratch,
+            &traced,
+            (case.plain != "hang").then(|| finish(scratch.command(&job).envs(&case.env))),
+        );
     } else {
         check_diagnosis(&scratch, &case);
     }
@@ -86,12 +90,13 @@ fn check_diff(scratch: &Scratch, fix: &BTreeMap<String, String>) {
     );
 }
 
-fn check_healthy(scratch: &Scratch, traced: &Outcome, untraced: &Outcome) {
+fn check_healthy(scratch: &Scratch, traced: &Outcome, untraced: Option<Outcome>) {
     let text = scratch.report_text();
     assert!(scratch.report().findings.iter().all(|finding| finding.severity == Severity::Note), "{text}");
-    assert_eq!(text.lines().count(), 1, "{text}");
+    assert!(text.lines().count() == 1 || !traced.status.success(), "{text}");
+    let Some(untraced) = untraced else { return };
     let [mut traced, mut untraced] =
-        [traced, untraced].map(|outcome| outcome.stdout.lines().collect::<Vec<_>>());
+        [traced, &untraced].map(|outcome| outcome.stdout.lines().collect::<Vec<_>>());
     traced.sort_unstable();
     untraced.sort_unstable();
     assert_eq!(traced, untraced);
@@ -131,23 +136,29 @@ macro_rules! samples {
 }
 
 samples! {
-    alloc_log archive_tool audio_export audit_flush bank_transfer batch_render board_firmware
-    build_steps bundled_app busy_loaders child_pool climate_ranks codec_lookup coll_plugin_ctor
-    converge_check cpu_probe custom_op deep_plugins exit_summary fast_hash filter_chain flow_check
-    flux_pmi_dlclose flux_pmi_early_finalize font_cache frame_worker grid_sum halo_exchange heat_slab
-    hook_scan hot_reload index_upgrade invoice_print job_control job_spawner key_store label_printer
-    layered_wrappers lazy_heap ledger_close licence_check live_patch mail_filter menu_actions
-    mesh_refine metrics_pump mpi_call_counter mpi_custom_reduce mpi_wrong_code mxnet_fork_efault
-    name_lookup ocean_model ofi_put_null_handle orbit_fit page_pool parallel_writer particle_bins
-    photo_import pixel_blend prefork_server print_queue probe_points profiler_plugin py_accel_choice
-    py_cache_fork py_config_ext py_counted_heap py_event_bus py_fastsum_import py_frame_rpc
-    py_geo_fallback py_gil_worker py_idle_pool py_index_workers py_late_gather py_linear_job py_lint_run
-    py_many_extensions py_mixed_solver py_rank_report py_token_count py_tree_depth py_two_packages
-    py_unit_names py_vector_kernels py_warm_cache py_watchdog py_worker_crash quota_guard radar_view
-    rate_limit reader_backends relocatable_kit request_worker resident_plugins ring_send route_table
-    rules_daemon safe_fork scanner_driver script_host sensor_poll session_log shape_editor slow_backup
-    smcuda_alltoallw_overflow smcuda_null_call snapshot_child solver_hooks spectrum_fork spell_check
-    stencil_threads stock_sync task_runner tax_report tenant_spaces text_search theme_switch thumb_pool
-    ticket_desk tide_tables tidy_plugin trace_kit twin_codecs two_reports ucx_null_ops_info
-    ucx_null_ops_mpi wave_solver zone_setup
+    alloc_log archive_tool audio_export audit_flush bank_transfer batch_render blas_join board_firmware
+    build_steps bundled_app busy_loaders cad_import child_exit_join child_pool climate_ranks
+    codec_lookup coll_plugin_ctor converge_check cpu_probe crash_logger custom_op deep_plugins
+    exit_double_free exit_summary farewell_ok fast_hash filter_chain flow_check flux_pmi_dlclose
+    flux_pmi_early_finalize font_cache frame_worker game_dice gpu_dispatch graph_export grid_sum
+    guard_loader halo_exchange heat_slab hook_scan hot_reload index_upgrade invoice_print job_control
+    job_spawner key_store label_printer layered_wrappers lazy_heap lazy_settings ledger_close
+    licence_check line_buffer live_patch log_farewell mail_filter map_tiles menu_actions mesh_refine
+    metrics_pump mpi_attr_cleanup mpi_call_counter mpi_custom_reduce mpi_early_rank mpi_module_path
+    mpi_wrong_code mxnet_fork_efault name_lookup ocean_model ofi_put_null_handle once_driver op_registry
+    optional_hook orbit_fit page_pool parallel_writer particle_bins photo_import pinned_buffer
+    pixel_blend prefork_server print_queue probe_points profiler_plugin py_accel_choice py_cache_fork
+    py_checksum py_child_assert py_compat_shim py_config_ext py_counted_heap py_event_bus
+    py_executor_fork py_fastsum_import py_frame_rpc py_geo_fallback py_gil_ctor py_gil_worker
+    py_idle_pool py_index_workers py_late_callback py_late_gather py_linear_job py_linker_script
+    py_lint_run py_log_workers py_many_extensions py_mixed_solver py_rank_report py_store_handles
+    py_token_count py_tree_depth py_two_gomps py_two_packages py_unit_names py_vector_kernels
+    py_warm_cache py_watchdog py_worker_crash py_worker_waits quota_guard radar_view rate_limit
+    reader_backends relocatable_kit request_worker resident_plugins ring_send route_table rpc_spawn
+    rule_errors rules_daemon safe_fork scanner_driver script_host sensor_poll session_log shape_editor
+    shape_rtti shared_common slow_backup smcuda_alltoallw_overflow smcuda_null_call snapshot_child
+    soil_column solver_hooks spectrum_fork spell_check stencil_threads stock_sync stream_lock
+    task_runner tax_report tenant_spaces text_search theme_switch thumb_pool ticket_desk tide_tables
+    tidy_plugin trace_kit twin_codecs two_reports ucx_null_ops_info ucx_null_ops_mpi unit_catalog
+    versioned_pair wave_solver weak_tracer zone_setup
 }

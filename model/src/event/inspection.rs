@@ -80,6 +80,8 @@ pub enum Region {
         permissions: String,
         name: Text,
     },
+    /// Unmapped, because the parent has it marked with `MADV_DONTFORK`.
+    NotInherited,
 }
 
 /// The arguments of one function on a faulting stack, as far as DWARF says where they are.

@@ -42,6 +42,8 @@ pub struct Fate {
     pub stored: Vec<Place>,
     pub is_tested: bool,
     pub is_returned: bool,
+    /// Stored through a pointer that the function did not make itself.
+    pub is_handed_back: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -208,8 +210,11 @@ impl<'a> Flow<'a> {
         if call.is_call_near_indirect() {
             return state.as_ref()?.operand(call, 0);
         }
-        let callee =
-            Flow::new(self.source, Some(call).filter(|call| call.is_call_near())?.near_branch_target())?;
+        let target = Some(call).filter(|call| call.is_call_near())?.near_branch_target();
+        if let Some(slot) = slot_of_plt_entry(self.source, target) {
+            return Some(Origin::Loaded(Place::Variable(slot)));
+        }
+        let callee = Flow::new(self.source, target)?;
         let mut jumps = callee.reached().filter(|(instruction, _)| instruction.is_jmp_near_indirect());
         let (jump, state) = jumps.next().filter(|_| jumps.next().is_none())?;
         state.operand(jump, 0)
@@ -222,7 +227,10 @@ impl<'a> Flow<'a> {
             let has_result = |index| state.operand(instruction, index) == result;
             match instruction.mnemonic() {
                 Mnemonic::Mov if instruction.op0_kind() == OpKind::Memory && has_result(1) => {
-                    fate.stored.extend(state.place(instruction))
+                    let base = number(instruction.memory_base()).and_then(|base| state.registers[base]);
+                    fate.is_handed_back |= state.place(instruction) == Some(Place::Field(0))
+                        && !matches!(base, Some(Origin::Result(_)));
+                    fate.stored.extend(state.place(instruction));
                 }
                 Mnemonic::Test | Mnemonic::Cmp => fate.is_tested |= has_result(0),
                 Mnemonic::Ret => fate.is_returned |= state.registers[RESULT] == result,

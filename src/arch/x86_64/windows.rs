@@ -154,9 +154,8 @@ impl<'a> Windows<'a> {
         let mut windows: Vec<_> = starts
             .flat_map(|start| ends.iter().filter(move |&&end| start < end).map(move |&end| grown(start, end)))
             .collect();
-        windows
-            .retain(|window| window.end - window.start >= min_bytes && self.can_move_whole(window, address));
-        windows.sort_by_key(|window| (window.end - window.start, window.start));
+        windows.retain(|window| window.end - window.start >= min_bytes);
+        windows.sort_unstable_by_key(|window| (window.end - window.start, window.start));
         windows
     }
 
@@ -183,10 +182,10 @@ impl<'a> Windows<'a> {
         next == window.end && (is_reachable || probed < window.end)
     }
 
-    /// The jumps that would have to move too, or `None` if the window can be entered in another way.
+    /// The jumps that would have to move too, or `None` if the window cannot move or can be entered in another way.
     fn jumps_into(&self, window: &Range<u64>, probed: u64) -> Option<Vec<u64>> {
         let inside = window.start + 1..window.end.max(probed + 1);
-        if self.code.entries.range(inside.clone()).next().is_some() {
+        if !self.can_move_whole(window, probed) || self.code.entries.range(inside.clone()).next().is_some() {
             return None;
         }
         let mut jumps = Vec::new();

@@ -95,7 +95,7 @@ pub fn diagnose(log: &Log) -> Report {
         suppressed: 0,
         builds: Vec::new(),
         fates: Vec::new(),
-        
+
         schema: SCHEMA,
         command: Vec::new(),
         ending: signals().find(|signal| signal.is_fault()).map(Ending::Signal),

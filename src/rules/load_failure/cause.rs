@@ -127,6 +127,9 @@ impl Attempt<'_> {
             _ if reason.contains("failed to map") => {
                 "Check that the file system is not mounted noexec, and the limit on address space.".into()
             }
+            _ if reason.contains("ELF header") || reason.contains("too short") => {
+                format!("Run `file {}`. If it is a linker script, open the library that it names; if a Git LFS pointer, fetch it.", shell_word(&path))
+            }
             _ => format!("See what it is, with `file {}`, and install it again.", shell_word(&path)),
         });
         format!("{name} cannot be used: {reason}")
@@ -171,6 +174,16 @@ impl Attempt<'_> {
             candidates.into_iter().find_map(|(id, linkage)| Some((*id, namesake(linkage, symbol)?)))
         {
             return start + &self.mismatch(symbol, &other, definer);
+        }
+        let has_class = |class: &str, linkage: &Linkage| linkage.defines(&format!("_ZTV{class}"));
+        if let Some((definer, _)) =
+            symbol.strip_prefix("_ZTI").and_then(|class| present.iter().find(|(_, it)| has_class(class, it)))
+        {
+            self.draft.advise(format!("Build {} with -fno-rtti too.", file_name(referrer)));
+            return format!(
+                "{start}, but {} has that class without it, as -fno-rtti builds do",
+                scene.library_name(*definer)
+            );
         }
         if !is_lookup {
             start += ", which no loaded library defines";

@@ -1,6 +1,6 @@
 //! Links a fault at NULL to the `dlsym` or `dlopen` that returned it.
 
-use ldtrace_model::report::Confidence;
+use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_model::tables::Frame;
 
 use super::super::draft::Draft;
@@ -14,6 +14,7 @@ use crate::symbols::demangle;
 
 /// How many wrappers a result is followed out of.
 const WRAPPERS: usize = 3;
+const MAX_RIVALS: usize = 3;
 
 /// The function that used a null pointer, and where it had it from.
 struct Use {
@@ -31,11 +32,33 @@ pub(super) fn find(scene: &Scene) -> Option<Draft> {
         return Some(draft);
     }
     let used = null_use(scene, fault)?;
+    let import = imported(scene, &used);
+    if let Some((symbol, false)) = &import {
+        let summary = format!(
+            "{} called {symbol}, a weak symbol that no loaded library defines",
+            scene.title(used.frame)
+        );
+        let mut draft = Draft::error(Kind::LoadFailure, Confidence::Proven, summary);
+        draft.explain_failure(scene);
+        draft.advise(format!(
+            "Test {symbol} before calling it, or link the library that defines it with -Wl,--no-as-needed."
+        ));
+        return Some(draft);
+    }
+    // A call into another library says nothing of the pointer that it then jumped through.
+    let used = Use { origin: used.origin.filter(|_| import.is_none()), ..used };
     let lookups = scene.process.image.loader_errors.lookups.iter().rev();
-    let (confidence, lookup) =
-        lookups.filter_map(|lookup| Some((link(scene, lookup, &used)?, lookup))).min_by_key(|(it, _)| *it)?;
-    let (root, error) = (first_cause(scene, lookup), lookup.error.to_str());
-    let symbol = demangle(LoadError::parse(&error).subject());
+    let mut linked: Vec<_> =
+        lookups.filter_map(|lookup| Some((link(scene, lookup, &used)?, lookup))).collect();
+    linked.sort_by_key(|(confidence, _)| *confidence);
+    let &(confidence, lookup) = linked.first()?;
+    let root = first_cause(scene, lookup);
+    // The entries of a table that a loop fills cannot be told apart.
+    let rivals = linked.iter().take(if confidence == Confidence::Proven { 1 } else { MAX_RIVALS });
+    let mut symbols: Vec<_> =
+        rivals.rev().map(|(_, it)| demangle(LoadError::parse(&it.error.to_str()).subject())).collect();
+    symbols.dedup();
+    let symbol = symbols.join(" or ");
     let mut draft = cause::explain(scene, root, confidence);
     let verb = if used.is_call { "called" } else { "used" };
     draft.summary = format!(
@@ -50,6 +73,23 @@ pub(super) fn find(scene: &Scene) -> Option<Draft> {
     draft.advise("Check the result of dlsym before it is used.");
     scene.blame_plugins(&fault.at, &mut draft);
     Some(draft)
+}
+
+/// The symbol that the call went to, if it was an import, and whether any library defines it.
+fn imported(scene: &Scene, used: &Use) -> Option<(String, bool)> {
+    let Some(Origin::Loaded(Place::Variable(slot))) = used.origin.filter(|_| used.is_call) else {
+        return None;
+    };
+    let symbol = scene
+        .linkage(used.frame.location.library?)?
+        .references(|_| true)
+        .find(|reference| reference.slot == slot)?
+        .symbol;
+    let is_defined = scene
+        .libraries()
+        .loaded()
+        .any(|it| scene.linkage(it.id).is_none_or(|linkage| linkage.definition(symbol).is_some()));
+    Some((demangle(&String::from_utf8_lossy(symbol.name)), is_defined))
 }
 
 fn null_use(scene: &Scene, fault: &Received) -> Option<Use> {
@@ -70,7 +110,7 @@ fn null_use(scene: &Scene, fault: &Received) -> Option<Use> {
 fn link(scene: &Scene, lookup: &LoaderFailure, used: &Use) -> Option<Confidence> {
     let callers: Vec<_> = scene.own_frames(&lookup.at).collect();
     let is_users = |frame: &Frame| frame.location.library == used.frame.location.library;
-    let (mut stored, mut is_tested) = (Vec::new(), false);
+    let (mut stored, mut is_tested, mut goes_anywhere) = (Vec::new(), false, false);
     for caller in callers.iter().take(WRAPPERS) {
         let Some(fate) = scene.with_flow(*caller, |flow| Some(flow.fate_of_result(caller.location.offset)))
         else {
@@ -82,6 +122,7 @@ fn link(scene: &Scene, lookup: &LoaderFailure, used: &Use) -> Option<Confidence>
         // An address in one file says nothing about another.
         stored.extend(fate.stored.into_iter().map(|place| (place, is_users(caller))));
         is_tested |= fate.is_tested;
+        goes_anywhere |= fate.is_handed_back;
         if !fate.is_returned {
             break;
         }
@@ -92,7 +133,7 @@ fn link(scene: &Scene, lookup: &LoaderFailure, used: &Use) -> Option<Confidence>
         .filter_map(|&caller| scene.with_flow(caller, |flow| Some(flow.next_stores(caller.location.offset))))
         .flatten()
         .collect();
-    let goes_anywhere = stored.iter().any(|(place, _)| *place == Place::Field(0));
+
     match used.origin {
         Some(Origin::Loaded(place @ Place::Field(_))) if stored.iter().any(|(it, _)| *it == place) => {
             Some(Confidence::Likely)
@@ -110,7 +151,7 @@ fn link(scene: &Scene, lookup: &LoaderFailure, used: &Use) -> Option<Confidence>
             None
         }
         Some(Origin::Loaded(Place::Field(_)))
-            if !goes_anywhere && stored.iter().any(|it| matches!(it.0, Place::Field(_))) && is_tested =>
+            if !goes_anywhere && stored.iter().any(|it| matches!(it.0, Place::Field(_))) =>
         {
             None
         }

@@ -31,6 +31,7 @@ impl Builder<'_, '_> {
         let (trace, row) = (self.view.trace, self.topic.row);
         let now = match &access.region {
             Region::NotLookedUp => None,
+            Region::NotInherited => Some("nothing is mapped: the parent marked it MADV_DONTFORK".to_owned()),
             Region::Unmapped => Some("nothing is mapped".to_owned()),
             Region::PastMapping => Some("nothing is mapped, but a mapping ends just before".to_owned()),
             Region::Mapped { permissions, name } if name.is_empty() => {

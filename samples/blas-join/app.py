@@ -1,0 +1,3 @@
+import ctypes, os
+ctypes.CDLL("./libblaspool.so")
+os.fork()

@@ -1,0 +1,2 @@
+int step_count();
+int main() { return step_count(); }

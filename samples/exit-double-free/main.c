@@ -1,0 +1,2 @@
+void cache_reset(void);
+int main(void) { cache_reset(); }

@@ -1,0 +1,2 @@
+void note(const char *);
+__attribute__((destructor)) static void stop(void) { note("bye\n"); }

@@ -1,0 +1,1 @@
+int random = 1; /* shuffle the levels? */

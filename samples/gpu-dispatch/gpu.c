@@ -1,0 +1,1 @@
+int gpu_init(void) { return 0; }

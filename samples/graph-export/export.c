@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+int export_publish(void) { return link("graph.tmp", "graph.out") == 0; }

@@ -1,0 +1,7 @@
+#include <dlfcn.h>
+#include <unistd.h>
+
+void *api_entry() {
+    static void *entry = (usleep(400000), dlsym(RTLD_DEFAULT, "puts"));
+    return entry;
+}

@@ -1,0 +1,2 @@
+void *api_entry();
+void *cached = api_entry();

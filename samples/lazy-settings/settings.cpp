@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+int settings() { static int value = usleep(500000); return value; }

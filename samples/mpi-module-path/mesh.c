@@ -1,0 +1,1 @@
+int mesh_cells(void) { return 0; }

@@ -1,0 +1,2 @@
+int driver_get(void);
+int main(void) { return driver_get(); }

@@ -1,0 +1,3 @@
+#include <dlfcn.h>
+
+int main() { dlclose(dlopen("./libextra.so", RTLD_NOW)); }

@@ -1,0 +1,2 @@
+import ctypes
+ctypes.PyDLL("./libhooks.so").hooks_init()

@@ -1,0 +1,2 @@
+void rpc_restart(void);
+int main(void) { rpc_restart(); }

@@ -1,0 +1,2 @@
+struct Pass { virtual ~Pass(); };
+Pass::~Pass() {}

@@ -1,0 +1,3 @@
+struct Pass { virtual ~Pass(); };
+struct Mine : Pass {};
+Pass *make() { return new Mine; }

@@ -1,0 +1,4 @@
+integer function get_steps()
+  common /run/ nsteps, dt
+  get_steps = nsteps
+end function

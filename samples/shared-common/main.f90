@@ -1,0 +1,4 @@
+integer, external :: get_steps
+call set_steps()
+if (get_steps() > 100) stop 1
+end

@@ -1,0 +1,4 @@
+subroutine set_steps()
+  common /run/ nsteps, dt
+  nsteps = 500
+end subroutine

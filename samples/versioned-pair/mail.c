@@ -1,0 +1,2 @@
+int tls_level(void);
+int mail_send(const char *to) { return tls_level() + *to; }

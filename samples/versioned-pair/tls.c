@@ -1,0 +1,1 @@
+int tls_level(void) { return V; }

@@ -1,0 +1,2 @@
+int engine_run(void);
+int main(void) { return engine_run(); }

@@ -1,0 +1,104 @@
+//! One ldtrace for each rank, and their folder as one job.
+
+use ldtrace_model::report::{Kind, Report, Severity};
+
+use crate::running::{built, built_by};
+use crate::support::{LDTRACE, Outcome, Scratch, TRACE, finish};
+
+fn per_rank(scratch: &Scratch, launcher: &[&str], job: &[&str]) -> Outcome {
+    finish(&mut scratch.command(&[launcher, &[LDTRACE, "run", "-o", TRACE, "--"], job].concat()))
+}
+
+fn ranks(report: &Report) -> Vec<u32> {
+    let mut ranks: Vec<_> = report.processes.iter().filter_map(|process| process.rank).collect();
+    ranks.sort_unstable();
+    ranks
+}
+
+fn check_launcher(mpi: &str) {
+    let (scratch, mpirun) =
+        (built_by(&format!("mpicc.{mpi} -g"), &["mpi_rank_fails"]), format!("mpirun.{mpi}"));
+    let healthy = per_rank(&scratch, &[&mpirun, "-n", "2"], &["./mpi_rank_fails"]);
+    assert_eq!(
+        (healthy.ending().as_str(), &*healthy.stderr, healthy.stdout.lines().count()),
+        ("exit 0", "", 2)
+    );
+    assert_eq!((ranks(&scratch.report()), scratch.report_text().lines().count()), (vec![0, 1], 1));
+    let inits = scratch.events(&["--stacks", "-e", "call", "--symbol", "MPI_Init"]);
+    assert_eq!(inits.len(), 2);
+    assert!(
+        inits[0]["rank"] != inits[1]["rank"]
+            && inits.iter().all(|init| init["stack"][1]["function"] == "main"),
+        "{inits:#?}"
+    );
+
+    let crashed = per_rank(&scratch, &[&mpirun, "-n", "3"], &["./mpi_rank_fails", "crash"]);
+    assert_eq!(crashed.stderr.matches("error[crash]").count(), 1, "{crashed:#?}");
+    let report = scratch.report();
+    assert_eq!((ranks(&report), &report.findings[0].ranks[..]), (vec![0, 1, 2], &[1][..]));
+    assert!(
+        report.failures[0].starts_with("rank 1 ")
+            && report.fates.iter().filter(|fate| !fate.is_own).count() == 2,
+        "{:?}",
+        report.failures
+    );
+    assert!(scratch.ldtrace(&["report", TRACE]).stderr.contains("the newest of 2"));
+    assert_eq!(scratch.file(TRACE).read_dir().unwrap().count(), 5);
+}
+
+#[test]
+fn under_open_mpi() {
+    check_launcher("openmpi");
+}
+
+#[test]
+fn under_mpich() {
+    check_launcher("mpich");
+}
+
+/// Runs one rank of four, as a Slurm step would.
+fn as_rank(scratch: &Scratch, rank: u32, variables: &str, job: &[&str]) -> Outcome {
+    let variables =
+        format!("env SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID={rank} {variables}");
+    per_rank(scratch, &variables.split_whitespace().collect::<Vec<_>>(), job)
+}
+
+#[test]
+fn a_missing_rank_and_another_build_of_a_library_are_named() {
+    let scratch = Scratch::new();
+    scratch.write("app.c", "int size(void); int main(void) { return !size(); }");
+    scratch.sh("mkdir old new; echo 'int size(void) { return 1; }' >old.c; echo 'int spare; int size(void) { return 2; }' >new.c
+        for age in old new; do gcc -shared -fPIC $age.c -o $age/libsize.so; done; gcc app.c -Lnew -lsize -o app");
+    for (rank, folder) in [(0, "new"), (1, "old"), (3, "new")] {
+        assert!(as_rank(&scratch, rank, &format!("LD_LIBRARY_PATH={folder}"), &["./app"]).status.success());
+    }
+    let report = scratch.report();
+    assert!(report.not_seen[0].starts_with("rank 2 left no trace"), "{report:#?}");
+    let finding = &report.findings[0];
+    assert_eq!(
+        (finding.kind, finding.severity, &finding.ranks[..]),
+        (Kind::DuplicateLibrary, Severity::Warning, &[0, 1, 3][..])
+    );
+    assert!(
+        finding.notes.iter().any(|note| note.starts_with("rank 1: ") && note.contains("old/libsize.so")),
+        "{finding:#?}"
+    );
+}
+
+#[test]
+fn a_rank_that_cannot_be_traced_runs_all_the_same() {
+    let scratch = built(&["refuse_ptrace"]);
+    let refused = as_rank(&scratch, 0, "./refuse_ptrace", &["sh", "-c", "exit 3"]);
+    scratch.write(TRACE, "not a folder");
+    for outcome in [refused, as_rank(&scratch, 0, "", &["sh", "-c", "exit 3"])] {
+        assert!(outcome.ending() == "exit 3" && outcome.stderr.contains("runs untraced"), "{outcome:#?}");
+    }
+    assert_eq!(as_rank(&scratch, 0, "", &["no-such-command"]).ending(), "exit 127");
+}
+
+#[test]
+fn a_batch_script_is_no_rank() {
+    let scratch = Scratch::new();
+    let outcome = per_rank(&scratch, &["env", "SLURM_JOB_ID=7", "SLURM_PROCID=0"], &["true"]);
+    assert!(outcome.stderr.contains("nothing wrong found") && scratch.file(TRACE).is_file(), "{outcome:#?}");
+}

@@ -1,0 +1,88 @@
+//! Jobs on a real Slurm of two nodes, and on Open MPI across two hosts, in namespaces of their own.
+
+use crate::running::built_by;
+use crate::support::{LDTRACE, ROOT, Scratch};
+
+/// A name for its output, a command, and what it must print.
+type Step<'a> = (&'a str, &'a str, &'a [&'a str]);
+
+/// `by_host` runs a program with another copy of its library on the second host.
+fn prepare(mpi: &str) -> Scratch {
+    let scratch = built_by(&format!("mpicc.{mpi} -g -pthread"), &["mpi_rank_fails"]);
+    scratch.write(
+        "hang.c",
+        "#include <pthread.h>\npthread_mutex_t lock; int main(void) { for (;;) pthread_mutex_lock(&lock); }",
+    );
+    scratch.write("by_host", "#!/bin/sh\ncase $(hostname) in n2|second) age=old;; *) age=new;; esac\nLD_LIBRARY_PATH=$age exec ./sized\n");
+    scratch.sh(
+        "gcc hang.c -o hang; chmod +x by_host; mkdir old new
+        for age in old new; do echo \"int size(void) { return 0; } int in_$age;\" | gcc -shared -fPIC -x c - -o $age/libsize.so; done
+        echo 'int size(void); int main(void) { return size(); }' | gcc -x c - -Lnew -lsize -o sized",
+    );
+    scratch
+}
+
+fn check(scratch: &Scratch, cluster: &str, steps: &[Step]) {
+    let script: String = steps
+        .iter()
+        .map(|(name, command, _)| format!("{command} >{name}.out 2>&1; echo \"status $?\" >>{name}.out\n"))
+        .collect();
+    scratch.write("commands.sh", format!("PATH='{}':$PATH\n{script}", LDTRACE.trim_end_matches("/ldtrace")));
+    let as_root = if nix::unistd::geteuid().is_root() { "" } else { "--map-root-user" };
+    scratch.sh(&format!("unshare {as_root} --net --pid --fork --kill-child --mount-proc '{ROOT}/tests/programs/{cluster}' sh commands.sh"));
+    for (name, _, wanted) in steps {
+        let output = std::fs::read_to_string(scratch.file(&format!("{name}.out"))).unwrap();
+        assert!(wanted.iter().all(|text| output.contains(text)), "{name} lacks one of {wanted:?}:\n{output}");
+    }
+}
+
+#[test]
+fn mpich_on_slurm() {
+    let scratch = prepare("mpich");
+    scratch
+        .write("batch.sh", "#!/bin/sh\nldtrace run -o batch.ldtrace -- srun --mpi=pmi2 ./mpi_rank_fails\n");
+    let steps: [Step; _] = [
+        ("healthy", "srun -N2 --mpi=pmi2 ldtrace run -o healthy.ldtrace -- ./mpi_rank_fails", &["status 0"]),
+        ("report", "ldtrace report healthy.ldtrace", &["nothing wrong found", "exited with status 0"]),
+        (
+            "batch",
+            "sbatch -N2 --wait -o batch batch.sh && cat batch",
+            &["each gets an ldtrace", "nothing wrong found"],
+        ),
+        (
+            "crash",
+            "ldtrace run -- srun -N2 -K --mpi=pmi2 ./mpi_rank_fails crash",
+            &["error[crash]", "On n2.", "on n2) failed first", "rank 0 "],
+        ),
+        ("copy", "ldtrace run -- srun -N2 ./by_host", &["different builds of libsize.so", "old/libsize.so"]),
+        (
+            "hang",
+            "ldtrace run --timeout 1 -- srun -N2 ./hang",
+            &["error[deadlock]", "ranks 0-1", "On n[1-2].", "status 124"],
+        ),
+        (
+            "doubt",
+            "ldtrace run -- srun --comment x -N2 /bin/true",
+            &["were not traced", "run: srun --comment x -N2 ldtrace run -o job.ldtrace -- /bin/true"],
+        ),
+    ];
+    check(&scratch, "two_node_slurm.sh", &steps);
+}
+
+#[test]
+fn open_mpi_on_two_hosts() {
+    let run = |options: &str, program: &str| {
+        format!("ldtrace run {options} -- mpirun.openmpi --host 10.99.0.1,10.99.0.2 {program}")
+    };
+    let steps: [Step; _] = [
+        (
+            "healthy",
+            &run("", "./mpi_rank_fails"),
+            &["each gets an ldtrace", "nothing wrong found", "status 0"],
+        ),
+        ("crash", &run("", "./mpi_rank_fails crash"), &["error[crash]", "On second.", "rank 1 (pid"]),
+        ("copy", &run("", "./by_host"), &["different builds of libsize.so"]),
+        ("hang", &run("--timeout 1", "./hang"), &["error[deadlock]", "status 124"]),
+    ];
+    check(&prepare("openmpi"), "two_hosts.sh", &steps);
+}

@@ -1,4 +1,4 @@
-//! The versions of the runtimes that a job loaded, from the banners in their files.
+//! The versions of the runtimes that a job loaded, from their files.
 
 use std::collections::BTreeSet;
 
@@ -7,15 +7,16 @@ use ldtrace_model::trace::Head;
 use memchr::memmem;
 use rustc_hash::FxHashSet;
 
+use crate::elf::Linkage;
+use crate::inspect::python;
 use crate::symbols::Names;
 
+/// Each product's exported string that holds its version.
+const VERSION_STRINGS: [(&str, &str); 2] =
+    [("Open MPI", "ompi_version_string"), ("MPICH", "MPII_Version_string")];
 /// The start of a file's name, its product, and the text in it that comes before the version.
-const BANNERS: [(&str, &str, &str); 7] = [
+const BANNERS: [(&str, &str, &str); 3] = [
     ("libc.so", "glibc", "release version "),
-    ("libmpi.so", "Open MPI", "Open MPI v"),
-    ("libmpi", "MPICH", "MPICH Version:"),
-    ("libmpi", "MVAPICH", "MVAPICH2 Version      :"),
-    ("libmpi.so", "Intel MPI", "Intel(R) MPI Library "),
     ("libpmix.so", "PMIx", "OpenPMIx "),
     ("libopenblas", "OpenBLAS", "OpenBLAS "),
 ];
@@ -29,8 +30,12 @@ pub fn of(head: &Head, tables: &Tables, names: &dyn Names) -> Vec<String> {
             let version = ends.find_map(|end| number_at(&file.bytes()[end..]));
             found.extend(version.map(|version| format!("{product} {version}")));
         }
-        let python = crate::elf::Linkage::of(file).and_then(|it| crate::inspect::python::layout_of(&it));
-        found.extend(python.map(|layout| format!("Python 3.{}", layout.minor_version)));
+        let Some(linkage) = Linkage::of(file) else { continue };
+        for (product, symbol) in VERSION_STRINGS {
+            let version = linkage.address_of(symbol).and_then(|address| number_at(file.text_at(address)));
+            found.extend(version.map(|version| format!("{product} {version}")));
+        }
+        found.extend(python::layout_of(&linkage).map(|layout| format!("Python 3.{}", layout.minor_version)));
     }
     found.into_iter().collect()
 }

@@ -24,9 +24,9 @@ pub fn seconds(words: &[&str], folder: &Path) -> Result<f64> {
     let start = Instant::now();
     let status = command.status().with_context(|| format!("cannot run {}", words[0]))?;
     let elapsed = start.elapsed();
-    // gdb fails when it has no stack to show.
+    // gdb fails when it has no stack to show, and diff when it finds a difference.
     ensure!(
-        status.success() || words.contains(&"gdb"),
+        status.success() || words.contains(&"gdb") || (words.contains(&"diff") && status.code() == Some(1)),
         "{words:?} failed: {}",
         std::fs::read_to_string(folder.join("stderr"))?
     );

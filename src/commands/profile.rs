@@ -9,7 +9,7 @@ use crate::profile::Breakdown;
 use crate::symbols::{Storage, Symbolizer};
 
 pub fn profile(options: &cli::Profile) -> anyhow::Result<()> {
-    let (whole, storage) = (Whole::read(options.trace.as_deref())?, Storage::default());
+    let (whole, storage) = (Whole::read_recorded(options.trace.as_deref())?, Storage::default());
     let names = Symbolizer::new(&storage, &options.symbols.debug_dir).with_stored(&whole.input.reader.head);
     let run = whole.run(&names);
     let stints = run.stints(None)?;

@@ -31,6 +31,17 @@ impl Whole {
         Ok(Self { input, timeline, job, stored })
     }
 
+    /// For a question that only a job's history answers.
+    pub fn read_recorded(path: Option<&Path>) -> anyhow::Result<Self> {
+        let whole = Self::read(path)?;
+        let (path, head) = (whole.input.path.display(), &whole.input.reader.head);
+        anyhow::ensure!(
+            !head.is_inferred(),
+            "{path} is from `attach`, which sees no load happen; use `ldtrace run`"
+        );
+        Ok(whole)
+    }
+
     pub fn report(&self, names: &dyn Names) -> Report {
         let reader = &self.input.reader;
         self.stored.clone().unwrap_or_else(|| rules::diagnose(&reader.head, &self.job, &reader.tables, names))

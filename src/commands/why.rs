@@ -22,7 +22,7 @@ pub fn why(options: &cli::Why) -> anyhow::Result<()> {
 }
 
 fn ask(trace: Option<&Path>, name: Option<&str>, options: &cli::Why) -> anyhow::Result<()> {
-    let (whole, storage) = (Whole::read(trace)?, Storage::default());
+    let (whole, storage) = (Whole::read_recorded(trace)?, Storage::default());
     let names = Symbolizer::new(&storage, &options.symbols.debug_dir).with_stored(&whole.input.reader.head);
     let run = whole.run(&names);
     let why = crate::why::why(&run, &run.stints(options.rank)?, name);

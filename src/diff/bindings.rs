@@ -1,16 +1,18 @@
 //! The references that get their definitions from another library.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
 use ldtrace_model::answers::Who;
 use ldtrace_model::answers::diff::{Difference, Kind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compare::difference;
 use super::digest::PROGRAM;
 use super::masks::Masks;
 use super::pairs::Pair;
-use crate::history::{History, Scopes};
+use crate::elf::Wanted;
+use crate::history::{History, Object, Scopes};
 use crate::symbols::demangle;
 
 /// The referrers and symbols that go from one provider to another.
@@ -55,16 +57,19 @@ fn describe(changes: &Changes, who: &Who) -> Vec<Difference> {
 
 /// By file name, so that a library that only moved changes no binding; by path where names are shared.
 fn titles(histories: [&History; 2], masks: &Masks) -> [Vec<String>; 2] {
-    let is_shared = |name: &str| {
-        histories.iter().any(|history| {
-            let named = history.objects.iter().filter(|it| it.library.name.file_name() == name);
-            named.map(|it| &it.library.path).collect::<BTreeSet<_>>().len() > 1
-        })
-    };
+    let mut shared = FxHashSet::default();
+    for history in histories {
+        let mut paths = FxHashMap::default();
+        for Object { library, .. } in &history.objects {
+            if *paths.entry(library.short_name()).or_insert(&library.path) != &library.path {
+                shared.insert(library.short_name());
+            }
+        }
+    }
     histories.map(|history| {
         let title = |object| match history.name_of(object) {
             _ if object == 0 => PROGRAM.into(),
-            name if is_shared(&name) => masks.apply(&history.path_of(object)),
+            name if shared.contains(&name) => masks.apply(&history.path_of(object)),
             name => masks.apply(&name),
         };
         (0..history.objects.len()).map(title).collect()
@@ -74,17 +79,23 @@ fn titles(histories: [&History; 2], masks: &Masks) -> [Vec<String>; 2] {
 fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
     let (scopes, titles) = (histories.map(Scopes::of), titles(histories, masks));
     let mut changes = Changes::new();
-    for (good, title) in titles[0].iter().enumerate().filter(|&(at, title)| !titles[0][..at].contains(title))
-    {
-        let Some(bad) = titles[1].iter().position(|other| other == title) else { continue };
-        let files = |side: usize, object| {
+    let firsts = titles.each_ref().map(|titles| {
+        titles.iter().enumerate().rev().map(|(object, title)| (title, object)).collect::<FxHashMap<_, _>>()
+    });
+    for (&title, &good) in &firsts[0] {
+        let Some(&bad) = firsts[1].get(title) else { continue };
+        let searched = [(0, good), (1, bad)].map(|(side, object)| {
             let scope = [object].into_iter().chain(scopes[side].searched_by(object));
-            scope.map(move |it| histories[side].objects[it].library.identity)
-        };
-        if files(0, good).eq(files(1, bad)) {
+            scope.map(|it| (it, (histories[side].objects[it].library.identity, &*titles[side][it]))).collect()
+        });
+        let odd = odd_ones(&searched);
+        if odd.is_empty() {
             continue;
         }
-        let [before, after] = [(0, good), (1, bad)].map(|(side, object)| scopes[side].providers(object));
+        let may_change =
+            |symbol: Wanted| odd.iter().any(|&(side, object)| scopes[side].defines(object, symbol));
+        let [before, after] =
+            [(0, good), (1, bad)].map(|(side, object)| scopes[side].providers(object, may_change));
         for (symbol, provider) in before {
             let Some(&other) = after.get(symbol) else { continue };
             let providers =
@@ -97,4 +108,25 @@ fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
         }
     }
     changes
+}
+
+/// The side and object of those that keep two scopes from being the same files in the same order. Only a symbol
+/// that one of these defines can change.
+fn odd_ones<File: Eq + Hash>(scopes: &[Vec<(usize, File)>; 2]) -> Vec<(usize, usize)> {
+    let files = scopes.each_ref().map(|scope| scope.iter().map(|(_, file)| file).collect::<FxHashSet<_>>());
+    let (mut odd, mut shared) = (BTreeSet::new(), [Vec::new(), Vec::new()]);
+    for (side, scope) in scopes.iter().enumerate() {
+        for member @ (object, file) in scope {
+            if files[1 - side].contains(file) {
+                shared[side].push(member)
+            } else {
+                _ = odd.insert((side, *object))
+            }
+        }
+    }
+    let in_step = shared[0].iter().zip(&shared[1]).take_while(|(one, other)| one.1 == other.1).count();
+    for (side, members) in shared.iter().enumerate() {
+        odd.extend(members[in_step..].iter().map(|(object, _)| (side, *object)));
+    }
+    odd.into_iter().collect()
 }

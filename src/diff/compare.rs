@@ -62,7 +62,8 @@ pub fn differences(pair: &Pair) -> Vec<Difference> {
                 let is_in_both = |library: &String| {
                     [good, bad].iter().all(|it| it.facts.contains_key(&(Kind::Library, library.clone())))
                 };
-                if only.first_row > horizons[side] && !only.is_failure {
+                let may_be_fatal = only.is_failure && [good, bad][side].has_failed;
+                if only.first_row > horizons[side] && !may_be_fatal {
                     unreached[side].extend((*kind == Kind::Library).then_some(subject));
                 } else if *kind == Kind::Library && runtimes::plugin(subject).is_some() {
                     found.push(difference(Kind::Plugin, subject, values(), &bad.who));

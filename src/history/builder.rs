@@ -117,7 +117,16 @@ impl Builder<'_> {
             Some(namespace) => namespace,
             None => caller.map_or(0, |caller| self.namespace_of(caller)),
         };
-        Request { row, path: None, flags: libc::RTLD_LAZY, namespace, caller, root: None, error: None }
+        Request {
+            row,
+            path: None,
+            flags: libc::RTLD_LAZY,
+            namespace,
+            caller,
+            root: None,
+            objects: Vec::new(),
+            error: None,
+        }
     }
 
     fn mapping_at(&mut self, row: RowId) -> Mapping {
@@ -155,13 +164,16 @@ impl Builder<'_> {
         let Mapping { request, first_search, .. } = self.mapping_at(row);
         let (index, library) = (self.history.objects.len(), self.history.run.tables.library(id));
         if has_stack && request > 0 && self.history.requests[request].path.is_none() {
-            self.history.requests[request] = self.request_at(row, None);
+            let Request { caller, namespace, .. } = self.request_at(row, None);
+            let request = &mut self.history.requests[request];
+            (request.row, request.caller, request.namespace) = (row, caller, namespace);
         }
         let History { run, objects, requests, searches, .. } = &mut self.history;
         let found_it = |&search: &usize| searches[search].found().is_some_and(|it| it.path == library.name);
         let search = (first_search..searches.len()).rfind(found_it);
         search.into_iter().for_each(|search| searches[search].object = Some(index));
         requests[request].root.get_or_insert(index);
+        requests[request].objects.push(index);
         let soname = run.names.links(library).and_then(|links| links.soname.clone());
         // A file that was opened by its path does not answer to its bare name.
         let is_by_path = |path: &Text| path.as_bytes().contains(&b'/') && *path == library.name;

@@ -63,6 +63,8 @@ pub struct Request {
     pub caller: Option<usize>,
     /// What it opened, or had got as far as loading.
     pub root: Option<usize>,
+    /// What it loaded.
+    pub objects: Vec<usize>,
     pub error: Option<Text>,
 }
 
@@ -106,6 +108,14 @@ impl Object<'_> {
 }
 
 impl History<'_> {
+    /// It was only found among the process's mappings, so nothing tells how it came.
+    pub fn is_unseen(&self, object: usize) -> bool {
+        let it = &self.objects[object];
+        let is_from_kernel =
+            object == 0 || it.library.path.is_empty() || glibc::is_loader_name(&it.library.name.file_name());
+        it.search.is_none() && !is_from_kernel
+    }
+
     pub fn path_of(&self, object: usize) -> String {
         let Library { name, path, .. } = self.objects[object].library;
         if path.is_empty() { name } else { path }.to_string()

@@ -15,6 +15,7 @@ pub struct Scopes<'a> {
     /// In search order, each with the row from which it is there.
     global: Vec<(usize, RowId)>,
     of_object: Vec<OnceCell<Scope>>,
+    has_unseen_loads: bool,
 }
 
 struct Scope {
@@ -31,7 +32,7 @@ pub struct Resolution {
     pub provider: Option<usize>,
     /// What a lazy reference gets if it is first called after this object was made global.
     pub later: Option<usize>,
-    /// No unread file comes before the provider.
+    /// Every load was seen, and no unread file comes before the provider.
     pub is_certain: bool,
 }
 
@@ -50,7 +51,7 @@ impl History<'_> {
 
     fn local_scope(&self, request: usize) -> Vec<usize> {
         // Objects that nothing is known to need are preloaded, or are needed by an unread file.
-        let own = || (0..self.objects.len()).filter(|&object| self.objects[object].request == request);
+        let own = || self.requests[request].objects.iter().copied();
         let preloaded = own().filter(|&object| self.is_preloaded(object));
         let mut scope = self.with_dependencies(self.requests[request].root.into_iter().chain(preloaded));
         let strays: Vec<_> = own()
@@ -112,6 +113,7 @@ impl<'a> Scopes<'a> {
             history,
             linkages: files.map(|file| Linkage::of(file?)).collect(),
             global: history.global_scope(),
+            has_unseen_loads: (0..history.objects.len()).any(|object| history.is_unseen(object)),
             of_object: history.objects.iter().map(|_| OnceCell::new()).collect(),
         }
     }
@@ -155,10 +157,15 @@ impl<'a> Scopes<'a> {
         scope.order.iter().chain(scope.later.iter().filter(|_| scope.is_lazy)).copied()
     }
 
-    /// Of each symbol that the object refers to, if it is certain.
-    pub fn providers(&self, object: usize) -> FxHashMap<&'a [u8], Option<usize>> {
+    /// Of each wanted symbol that the object refers to, if it is certain.
+    pub fn providers(
+        &self,
+        object: usize,
+        is_wanted: impl Fn(Wanted) -> bool,
+    ) -> FxHashMap<&'a [u8], Option<usize>> {
         let mut resolved = FxHashMap::default();
-        for reference in self.linkage(object).into_iter().flat_map(Linkage::distinct_references) {
+        let references = self.linkage(object).into_iter().flat_map(Linkage::distinct_references);
+        for reference in references.filter(|reference| is_wanted(reference.symbol)) {
             resolved.entry(reference.symbol.name).or_insert_with(|| self.resolve(object, &reference));
         }
         resolved
@@ -168,7 +175,7 @@ impl<'a> Scopes<'a> {
             .collect()
     }
 
-    fn defines(&self, object: usize, symbol: Wanted) -> bool {
+    pub fn defines(&self, object: usize, symbol: Wanted) -> bool {
         self.linkage(object).is_some_and(|linkage| linkage.definition(symbol).is_some())
     }
 
@@ -197,7 +204,8 @@ impl<'a> Scopes<'a> {
         Resolution {
             provider: provider.or(later),
             later: later.filter(|&later| provider.is_some_and(|provider| provider != later)),
-            is_certain: passed.iter().all(|&object| self.linkages[object].is_some()),
+            is_certain: !self.has_unseen_loads
+                && passed.iter().all(|&object| self.linkages[object].is_some()),
         }
     }
 }

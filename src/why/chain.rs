@@ -3,8 +3,9 @@
 use ldtrace_model::answers::why::{How, Link};
 use ldtrace_model::event::dlopen_flag_names;
 use ldtrace_model::timeline::RowId;
+use rustc_hash::FxHashSet;
 
-use crate::history::{History, Request, Search};
+use crate::history::{History, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Item {
@@ -19,9 +20,9 @@ impl History<'_> {
     /// In the order they happened. A forked child's are only its own.
     pub(super) fn items(&self) -> Vec<Item> {
         let sought = (0..self.searches.len()).filter(|&search| self.searches[search].object.is_none());
-        let has_searched = |request| self.searches.iter().any(|search: &Search| search.request == request);
+        let searchers: FxHashSet<_> = self.searches.iter().map(|search| search.request).collect();
         let refused = (1..self.requests.len())
-            .filter(|&request| self.requests[request].error.is_some() && !has_searched(request));
+            .filter(|&request| self.requests[request].error.is_some() && !searchers.contains(&request));
         let mut items: Vec<_> = (0..self.objects.len()).map(Item::Loaded).collect();
         items.extend(sought.map(Item::Sought).chain(refused.map(Item::Refused)));
         items.retain(|&item| self.row_of(item) >= self.stint.first_own_row);
@@ -76,6 +77,7 @@ impl History<'_> {
         let is_first = |search: usize| search == 0 || self.searches[search - 1].request != request;
         match search {
             _ if item == Item::Loaded(0) => How::Program,
+            None if matches!(item, Item::Loaded(object) if self.is_unseen(object)) => How::Unseen,
             None if request == 0 => How::Kernel,
             Some(search) if self.is_preload(search) => How::Preloaded,
             Some(search) if request == 0 || !is_first(search) => How::Needed,

@@ -62,6 +62,8 @@ pub enum How {
     Dlopen,
     /// As for NSS and iconv modules.
     Libc,
+    /// It was only found among the process's mappings.
+    Unseen,
 }
 
 #[derive(Debug, Serialize)]
@@ -143,7 +145,7 @@ pub struct Bound {
     pub provider: Option<String>,
     /// What a lazy reference gets if it is first called after that library was made global.
     pub later_provider: Option<String>,
-    /// No unread file comes before the provider.
+    /// Every load was seen, and no unread file comes before the provider.
     pub certain: bool,
 }
 

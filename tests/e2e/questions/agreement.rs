@@ -3,56 +3,63 @@
 //! A job has tens of thousands of bindings, so these tests call the library in place of the binary.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
 
 use ldtrace::history::{History, Run, Scopes};
-use ldtrace::replay::TimelineBuilder;
-use ldtrace::symbols::{Storage, Symbolizer};
-use ldtrace_model::trace::TraceReader;
 use regex::Regex;
 
-use super::{mpi_hello, plugin_host};
-use crate::support::{Scratch, TRACE};
+use super::{entries, mpi_hello, plugin_host, with_run};
+use crate::support::Scratch;
 use crate::timeline::file_name;
 
 const CACHE: &str = "ld.so.cache";
+const RPATH: &str = "the RPATH";
 const SYSTEM: &str = "the system's folders";
 
 fn check_agreement(scratch: &Scratch, job: &[&str], at_least_bindings: usize) {
     let outcome =
-        scratch.trace(&[&["env", "LD_DEBUG=libs,bindings", "LD_DEBUG_OUTPUT=loader"], job].concat());
+        scratch.trace(&[&["env", "LD_DEBUG=libs,bindings,files", "LD_DEBUG_OUTPUT=loader"], job].concat());
     assert_eq!(outcome.ending(), "exit 0", "{outcome:#?}");
-    let mut reader = TraceReader::new(File::open(scratch.file(TRACE)).unwrap()).unwrap();
-    let mut events = TimelineBuilder::default();
-    while let Some(entry) = reader.next_entry().unwrap() {
-        events.add(&entry, &reader.tables);
-    }
-    let ((timeline, job), storage) = (events.finish(), Storage::default());
-    let names = &Symbolizer::new(&storage, &[]);
-    let run = Run { timeline: &timeline, standings: job.standings(), tables: &reader.tables, names };
+    let (entries, tables) = entries(scratch);
+    with_run(&entries, &tables, |run| check_run(scratch, run, at_least_bindings));
+}
+
+fn check_run(scratch: &Scratch, run: &Run, at_least_bindings: usize) {
     let stints = run.stints(None).unwrap();
     for stint in stints.iter().filter(|it| it.is_last && (it.process == 0 || it.rank == Some(0))) {
         let log = scratch.sh(&format!("cat loader.{}", stint.who.pids[0]));
-        let history = History::of(&run, stint);
+        let history = History::of(run, stint);
         check_paths(&history, &log);
         assert!(check_providers(&history, &log) >= at_least_bindings);
     }
 }
 
-fn check_paths(history: &History, log: &str) {
-    let pattern = r"\((R\w*PATH) from file (\S+)\)|\((LD_LIBRARY_PATH)\)|search (cache)=|\(system search|trying file=(\S+)";
-    let (mut logged, mut rule) = (BTreeSet::new(), String::new());
+/// Each path that was tried, with its rule.
+///
+/// The log labels a folder by the first list ever to name it, so a RUNPATH is told by who asked, and the
+/// owner of an RPATH cannot be told.
+fn logged_paths(history: &History, log: &str) -> BTreeSet<(String, String)> {
+    let pattern = concat!(
+        r"(?:needed|dynamically loaded) by (\S+)|\(RPATH from file (\S+)\)|\((LD_LIBRARY_PATH)\)",
+        r"|search (cache)=|trying file=(\S+)|\(RUNPATH from|\(system search",
+    );
+    let name = |path| history.name_of(objects_named(history, path)[0]);
+    let (mut logged, mut asker, mut rule) = (BTreeSet::new(), String::new(), String::new());
     for found in Regex::new(pattern).unwrap().captures_iter(log) {
         match [1, 2, 3, 4, 5].map(|group| found.get(group).map(|it| it.as_str())) {
-            [Some(tag), Some(owner), ..] => {
-                rule = format!("the {tag} of {}", history.name_of(objects_named(history, owner)[0]))
-            }
+            [Some(path), ..] => (asker, rule) = (name(path), String::new()),
+            [.., Some(path)] => _ = logged.insert((path.to_owned(), rule.clone())),
+            _ if [CACHE, SYSTEM].contains(&&*rule) => rule = SYSTEM.into(),
+            [_, Some(_), ..] => rule = RPATH.into(),
             [_, _, Some(variable), ..] => rule = variable.into(),
             [.., Some(_), _] => rule = CACHE.into(),
-            [.., Some(path)] => _ = logged.insert((path.to_owned(), rule.clone())),
-            _ => rule = SYSTEM.into(),
+            _ => rule = format!("the RUNPATH of {asker}"),
         }
     }
+    logged
+}
+
+fn check_paths(history: &History, log: &str) {
+    let logged = logged_paths(history, log);
     let names: BTreeSet<_> = logged.iter().map(|(path, _)| file_name(path)).collect();
     let mut told = BTreeSet::new();
     // A link to a file that is already loaded has no story of its own.
@@ -65,11 +72,9 @@ fn check_paths(history: &History, log: &str) {
     for name in names.into_iter().filter(|name| !is_alias(name)) {
         let why = ldtrace::why::why(history.run, std::slice::from_ref(history.stint), Some(name));
         for tried in why.libraries.into_iter().flat_map(|story| story.tried) {
-            let mut rules = tried.rule.split(" or ").map(|rule| (tried.path.clone(), rule.to_owned()));
-            assert!(
-                rules.any(|it| logged.contains(&it)) || tried.rule.contains("given"),
-                "{tried:?} in {logged:#?}"
-            );
+            let rule = if tried.rule.starts_with(RPATH) { RPATH } else { &tried.rule };
+            let mut rules = rule.split(" or ").map(|rule| (tried.path.clone(), rule.to_owned()));
+            assert!(rules.any(|it| logged.contains(&it)) || tried.rule.contains("given"), "{tried:?}");
             told.insert(tried.path);
         }
     }

@@ -1,15 +1,21 @@
 //! `why`, `diff` and `profile`, and the ways to get a trace and a report to someone else.
 
 mod agreement;
+mod any_trace;
 mod diff;
 mod profile;
 mod repeat;
 mod sharing;
 mod why;
 
+use ldtrace::history::Run;
+use ldtrace::replay::TimelineBuilder;
+use ldtrace::symbols::{Storage, Symbolizer};
+use ldtrace_model::tables::Tables;
+use ldtrace_model::trace::{Entry, TraceReader};
 use serde_json::Value;
 
-use crate::support::{LDTRACE, Scratch, finish};
+use crate::support::{LDTRACE, Scratch, TRACE, finish};
 
 /// `host` opens and closes each library that it is given. `libplug.so` needs `libdep.so`, of which `one/`
 /// and `two/` have different builds.
@@ -54,4 +60,21 @@ fn column(scratch: &Scratch, list: &Value, field: &str) -> Vec<String> {
     let folder = format!("{}/", scratch.path().display());
     let cells = list.as_array().unwrap().iter().map(|row| &row[field]);
     cells.map(|cell| cell.as_str().map_or(cell.to_string(), |text| text.replace(&folder, ""))).collect()
+}
+
+fn entries(scratch: &Scratch) -> (Vec<Entry>, Tables) {
+    let mut reader = TraceReader::new(std::fs::File::open(scratch.file(TRACE)).unwrap()).unwrap();
+    (std::iter::from_fn(|| reader.next_entry().unwrap()).collect(), reader.tables)
+}
+
+fn with_run(entries: &[Entry], tables: &Tables, ask: impl FnOnce(&Run)) {
+    let mut events = TimelineBuilder::default();
+    entries.iter().for_each(|entry| events.add(entry, tables));
+    let ((timeline, job), storage) = (events.finish(), Storage::default());
+    ask(&Run {
+        timeline: &timeline,
+        standings: job.standings(),
+        tables,
+        names: &Symbolizer::new(&storage, &[]),
+    });
 }

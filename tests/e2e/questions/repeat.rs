@@ -12,7 +12,7 @@ fn stops_at_the_first_failure_and_keeps_the_last_good_trace() {
     assert_eq!((&*outcome.ending(), &*scratch.sh("wc -l < runs")), ("SIGTERM", "3\n"));
     assert!(outcome.stderr.ends_with(&format!("run 3 of 9 failed; compare: ldtrace diff {GOOD} {TRACE}\n")));
     let diff = json(&scratch, &["diff", GOOD, TRACE]);
-    assert!(diff["good"]["ending"]["status"] == 0 && diff["bad"]["ending"]["signal"].is_string(), "{diff:#}");
+    assert!(diff["good"]["ending"]["status"] == 0 && diff["bad"]["ending"]["signal"] == 15, "{diff:#}");
 }
 
 #[test]

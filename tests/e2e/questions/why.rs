@@ -53,7 +53,7 @@ fn a_global_load_takes_a_symbol_over() {
     scratch.sh("rm libother.so");
     let shown = text(&scratch, &["why", TRACE, "value"]);
     assert!(
-        shown.contains("unless an unread file defines it") && shown.contains("unread: libother.so"),
+        shown.contains("unless an unread or unseen file defines it") && shown.contains("unread: libother.so"),
         "{shown}"
     );
 }

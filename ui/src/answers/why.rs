@@ -42,6 +42,7 @@ fn origin(link: &Link) -> String {
     match link.how {
         How::Program => "the program".into(),
         How::Kernel => "mapped by the kernel".into(),
+        How::Unseen => "its load was not seen".into(),
         How::Preloaded => "preloaded".into(),
         How::Needed => format!("needed{by}"),
         How::Dlopen => format!("dlopen({}){by}", link.flags.as_deref().unwrap_or_default()),
@@ -166,7 +167,7 @@ fn write_symbol(output: &mut impl Write, story: &SymbolStory, verbose: bool) -> 
         target.extend(
             bound.later_provider.iter().map(|it| format!(", or {it} if first called after its load")),
         );
-        target.extend((!bound.certain).then_some(", unless an unread file defines it"));
+        target.extend((!bound.certain).then_some(", unless an unread or unseen file defines it"));
         match referrers.iter_mut().find(|(other, _)| *other == target) {
             Some((_, list)) => list.push(&bound.referrer),
             None => referrers.push((target, vec![&bound.referrer])),

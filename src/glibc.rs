@@ -16,6 +16,8 @@ const LIBRARIES: [&str; 3] = [LIBC, "libdl.so.2", "libpthread.so.0"];
 /// Each of [`LIBRARIES`] defines one of these.
 pub const TELLTALE_NAMES: [&str; 2] = ["dlopen", "sigaction"];
 
+const BEFORE_MAIN: &str = "the call of main";
+
 const CALLS: [(&str, ProbeKind); 6] = [
     ("fork", ProbeKind::Fork),
     ("dlopen", ProbeKind::Dlopen),
@@ -97,10 +99,16 @@ pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> 
     sites
 }
 
+/// `main` often has no symbol, but libc calls this between the last constructor and it.
+pub fn before_main(linkage: &Linkage) -> Option<Site> {
+    let address = linkage.address_of("_setjmp").filter(|_| linkage.soname() == Some(LIBC))?;
+    Some(Site::entry(BEFORE_MAIN, address, ProbeKind::BeforeMain.into()))
+}
+
 /// Whether a missing probe at this place may let a `dlopen` or `dlclose` go unseen.
 pub fn affects_handle_counts(what: &str) -> bool {
     !ENTRIES.iter().any(|(name, _)| *name == what)
-        && !["fork", "execve"].iter().any(|name| what.ends_with(name))
+        && !["fork", "execve", BEFORE_MAIN].iter().any(|name| what.ends_with(name))
 }
 
 /// glibc turns shadow stacks on only if a tunable says so.

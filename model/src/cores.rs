@@ -55,11 +55,12 @@ impl CoreReport {
 }
 
 impl ThreadGroup {
-    /// Joins the group that has the same stack, if there is one.
+    /// Joins the group that has the same stack, if there is one. A launcher's threads stay apart from ranks'.
     pub fn add_to(self, groups: &mut Vec<Self>) {
         let is_same = |old: &&mut Self| {
             let same_frames = old.stack.iter().zip(&self.stack).all(|(old, new)| old.place() == new.place());
-            old.signalled == self.signalled && old.stack.len() == self.stack.len() && same_frames
+            let same_kind = (old.signalled, old.ranks.is_empty()) == (self.signalled, self.ranks.is_empty());
+            same_kind && old.stack.len() == self.stack.len() && same_frames
         };
         match groups.iter_mut().find(is_same) {
             Some(old) => old.take_in(&self),

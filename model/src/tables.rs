@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::event::Reference;
 use crate::{Address, Text};
 
 /// One load of one object. Loading the same file again gives a new id, even at the same address.
@@ -153,6 +154,22 @@ impl Tables {
         let id = StackId(self.next_stack);
         self.define_stack(id, stack);
         id
+    }
+
+    pub fn find_library(&self, is_wanted: impl Fn(&Library) -> bool) -> Option<LibraryId> {
+        self.libraries.iter().find(|(_, library)| is_wanted(library)).map(|(&id, _)| id)
+    }
+
+    pub fn entries(&self) -> usize {
+        self.libraries.len() + self.stacks.len()
+    }
+
+    /// Adds to `kept` the libraries that its stacks pass through, and drops all else.
+    pub fn retain(&mut self, kept: &mut FxHashSet<Reference>) {
+        self.stacks.retain(|&id, _| kept.contains(&Reference::Stack(id)));
+        let frames = self.stacks.values().flat_map(|stack| &stack.frames);
+        kept.extend(frames.filter_map(|frame| frame.location.library).map(Reference::Library));
+        self.libraries.retain(|&id, _| kept.contains(&Reference::Library(id)));
     }
 
     /// Empty tables whose numbers follow these, so that they can be absorbed later.

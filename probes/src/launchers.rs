@@ -64,3 +64,12 @@ pub fn varies_by_launch(variable: &str) -> bool {
     };
     ENDINGS.split_whitespace().any(ends_with)
 }
+
+/// Whether a program of this name is a launcher, a shell or a wrapper.
+pub fn only_starts_others(program: &str) -> bool {
+    const LAUNCHERS: [&str; 7] = ["mpirun", "mpiexec", "orte", "prte", "hydra_", "srun", "flux"];
+    const WRAPPERS: &str =
+        "sh bash dash zsh ksh csh tcsh env time timeout nice nohup numactl taskset stdbuf setsid xargs";
+    LAUNCHERS.iter().any(|start| program.starts_with(start))
+        || WRAPPERS.split(' ').any(|name| name == program)
+}

@@ -162,6 +162,8 @@ pub enum Request {
     Release,
     /// The process is about to end, and how its references are bound may explain why. The argument is whether it failed.
     InspectExit,
+    /// The process may have got to where recording is to stop. The argument is the return address.
+    Milestone,
 }
 
 impl Request {
@@ -174,6 +176,7 @@ impl Request {
             Self::WriteMarks,
             Self::Release,
             Self::InspectExit,
+            Self::Milestone,
         ]
         .into_iter()
         .find(|request| *request as u64 == word)

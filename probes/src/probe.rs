@@ -24,7 +24,7 @@ probe_kinds! {
     Dlclose,
     /// A function of a runtime. The detail is its index in `runtimes::functions`.
     Runtime,
-    /// A `ret` of a watched function.
+    /// A `ret` of a watched function. The detail is not zero if its success ends the recording.
     Return,
     /// A watched function's last jump, into another library: the result is never seen.
     TailJump,
@@ -69,6 +69,8 @@ probe_kinds! {
     Script,
     /// A function that the user named. The detail is its index among those.
     User,
+    /// A function that libc calls just before `main`, and that others may call too.
+    BeforeMain,
 }
 
 /// A probe, in the form that a stub passes to the recorder.

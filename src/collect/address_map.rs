@@ -59,6 +59,11 @@ impl AddressMap {
         self.loaded.values()
     }
 
+    /// Those that were unloaded too.
+    pub fn ids(&self) -> impl Iterator<Item = LibraryId> {
+        self.loaded().chain(&self.unloaded).map(|library| library.id)
+    }
+
     pub fn loaded_at(&self, address: u64) -> Option<&Mapped> {
         self.loaded
             .range(..=address)

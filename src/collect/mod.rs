@@ -4,6 +4,7 @@ mod address_map;
 mod callbacks;
 mod calls;
 mod fold;
+mod forget;
 mod inspect;
 mod last_words;
 mod loads;

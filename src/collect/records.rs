@@ -125,6 +125,7 @@ impl Collector {
             ProbeKind::ExecFailed => self.on_exec_failed(at, record),
             ProbeKind::ExitHandlerReturn
             | ProbeKind::Script
+            | ProbeKind::BeforeMain
             | ProbeKind::LinkMapChanged
             | ProbeKind::Ptrace => {}
         }

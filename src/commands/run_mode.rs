@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::ValueEnum;
 use ldtrace_model::trace::Placement;
 use ldtrace_ui::shell_word;
 
@@ -76,6 +77,9 @@ impl Plan {
         let mut own: Vec<OsString> = ["run", "--per-rank", "--job", &job, "-o"].map(Into::into).into();
         own.push(folder.clone().into());
         own.extend(options.timeout.map(|timeout| format!("--timeout={}ms", timeout.as_millis()).into()));
+        let until = options.until.and_then(|place| place.to_possible_value());
+        own.extend(until.map(|place| format!("--until={}", place.get_name()).into()));
+        own.push(format!("--trace-limit={}", options.trace_limit).into());
         own.extend(options.quarantine.then(|| "--quarantine".into()));
         own.extend(
             options.probe.iter().map(|probe| format!("--probe={probe}/{}", probe.argument_count).into()),

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ldtrace_model::Tid;
 use ldtrace_probes::layout::FileStamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ElfFile;
 use crate::procfs::{self, Mapping};
@@ -29,6 +29,8 @@ pub struct FileStore {
 struct Contents {
     files: FxHashMap<FileStamp, Arc<ElfFile>>,
     copied_bytes: u64,
+    /// The files that nobody used when that was last looked at.
+    idle: FxHashSet<FileStamp>,
 }
 
 pub fn stamp_of(metadata: &Metadata) -> FileStamp {
@@ -70,6 +72,15 @@ impl FileStore {
         let program = || (procfs::link(tid, "exe") == *name).then(|| procfs::path(tid, "exe"));
         let mut routes = [procfs::as_seen_by(tid, name), name.clone(), direct].into_iter();
         routes.find_map(|route| self.open(&route, name)).or_else(|| self.open(&program()?, name))
+    }
+
+    /// A file is spared the first time, since the record of its load may still be on its way.
+    pub fn close_unused(&self) {
+        let Contents { files, idle, .. } = &mut *self.contents();
+        let was_idle = std::mem::take(idle);
+        files.retain(|&stamp, file| {
+            Arc::strong_count(file) > 1 || (!was_idle.contains(&stamp) && idle.insert(stamp))
+        });
     }
 
     fn open_if(&self, route: &Path, path: &Path, wanted: impl Fn(FileStamp) -> bool) -> Option<Arc<ElfFile>> {

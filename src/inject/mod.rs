@@ -14,4 +14,4 @@ pub use installation::{Installation, Probing};
 pub use leftover::{Leftover, leftover};
 pub use plan::{Plan, Plans, Site};
 pub use ring::{Batch, Record, Ring, Writer};
-pub use wishes::{UserProbe, Wishes};
+pub use wishes::{Until, UserProbe, Wishes};

@@ -11,7 +11,7 @@ use ldtrace_probes::python::Layout;
 use ldtrace_probes::{interfaces, runtimes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{UserProbe, Wishes};
+use super::{Until, Wishes};
 use crate::arch::{Disassembly, Exit, Stubs, Windows};
 use crate::elf::{ElfFile, FileCode, FileStore, Linkage};
 use crate::glibc;
@@ -32,7 +32,10 @@ pub struct Site {
 enum Extent {
     Instruction,
     Entry,
-    EntryAndExits,
+    /// The process is let go if such a function succeeds.
+    EntryAndExits {
+        is_milestone: bool,
+    },
 }
 
 impl Site {
@@ -45,7 +48,7 @@ impl Site {
     }
 
     pub fn call(what: &str, address: u64, probe: Probe) -> Self {
-        Self { what: what.to_owned(), address, probe, extent: Extent::EntryAndExits }
+        Self { what: what.to_owned(), address, probe, extent: Extent::EntryAndExits { is_milestone: false } }
     }
 }
 
@@ -63,14 +66,17 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn for_file(file: &ElfFile, user_probes: &[UserProbe]) -> Option<Self> {
+    fn for_file(file: &ElfFile, wishes: &Wishes) -> Option<Self> {
         let (source, linkage) = (FileCode::of(file), Linkage::of(file)?);
         let soname = linkage.soname().unwrap_or_default();
         let mut code = Disassembly::new(&source);
-        let mut sites = runtime_sites(&linkage);
+        let mut sites = runtime_sites(&linkage, wishes.until);
         sites.extend(glibc::sites(&linkage, &source, &code));
+        sites.extend(
+            wishes.until.filter(|&until| until == Until::Main).and_then(|_| glibc::before_main(&linkage)),
+        );
         let mut missing = Vec::new();
-        for (probe, detail) in user_probes.iter().zip(0..).filter(|(probe, _)| probe.is_in(file, soname)) {
+        for (probe, detail) in wishes.probes.iter().zip(0..).filter(|(probe, _)| probe.is_in(file, soname)) {
             let addresses = probe.addresses(file);
             missing.extend(addresses.is_empty().then(|| probe.function.clone()));
             let site =
@@ -102,10 +108,13 @@ fn has_leak_checker(linkage: &Linkage) -> bool {
         || (may_intercept && memchr::memmem::find(linkage.file.bytes(), b"LeakSanitizer").is_some())
 }
 
-fn runtime_sites(linkage: &Linkage) -> Vec<Site> {
+fn runtime_sites(linkage: &Linkage, until: Option<Until>) -> Vec<Site> {
     let sites = runtimes::functions().zip(0..).filter_map(|(function, detail)| {
         let definition = linkage.definition(function.name).filter(|it| !it.is_data && !it.is_indirect)?;
-        Some(Site::call(function.name, definition.address, Probe { kind: ProbeKind::Runtime, detail }))
+        let site = Site::call(function.name, definition.address, Probe { kind: ProbeKind::Runtime, detail });
+        let starts_mpi = function.role == runtimes::Role::Init && function.runtime.name == "MPI";
+        let is_milestone = starts_mpi && until == Some(Until::MpiInit);
+        Some(Site { extent: Extent::EntryAndExits { is_milestone }, ..site })
     });
     sites.collect()
 }
@@ -124,12 +133,14 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
             unprobed.push(site.what.clone());
             continue;
         };
+        let Extent::EntryAndExits { is_milestone } = site.extent else { continue };
+        let returning = Probe { kind: ProbeKind::Return, detail: is_milestone.into() };
         // A function that is nothing but a return or a jump has its entry probe there instead.
         let mut misses = |exit: &&Exit| match **exit {
-            Exit::Return(at) => at != address && !windows.place(at, ProbeKind::Return.into()),
+            Exit::Return(at) => at != address && !windows.place(at, returning),
             Exit::TailJump(at) => at != address && !windows.place(at, ProbeKind::TailJump.into()),
         };
-        if site.extent == Extent::EntryAndExits && exits.iter().filter(&mut misses).count() > 0 {
+        if exits.iter().filter(&mut misses).count() > 0 {
             unprobed.push(format!("the return of {}", site.what));
         }
     }
@@ -146,11 +157,11 @@ pub struct Plans {
 impl Plans {
     /// libc takes longest, and is nearly always ldtrace's own, so it is planned while the loader starts.
     pub fn new(wishes: Wishes, files: Arc<FileStore>) -> Self {
-        let probes = wishes.probes.clone();
+        let own_wishes = wishes.clone();
         let own_libc = std::thread::Builder::new().spawn(move || {
             crate::sys::signals::block_all();
             let file = files.open_mapped_at(std::process::id(), libc::getpid as *const () as u64)?;
-            Some((file.identity, Plan::for_file(&file, &probes)?))
+            Some((file.identity, Plan::for_file(&file, &own_wishes)?))
         });
         Self { wishes, known: FxHashMap::default(), own_libc: own_libc.ok() }
     }
@@ -164,7 +175,7 @@ impl Plans {
         }
         self.known
             .entry(file.identity)
-            .or_insert_with(|| Plan::for_file(file, &self.wishes.probes).map(Rc::new))
+            .or_insert_with(|| Plan::for_file(file, &self.wishes).map(Rc::new))
             .clone()
     }
 }

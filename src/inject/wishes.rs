@@ -14,6 +14,14 @@ const REGISTER_ARGUMENTS: usize = 6;
 pub struct Wishes {
     pub probes: Vec<UserProbe>,
     pub quarantine: bool,
+    pub until: Option<Until>,
+}
+
+/// Where a process is let go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Until {
+    Main,
+    MpiInit,
 }
 
 /// `LIB:FUNCTION`, or `LIB:FUNCTION/N` to record only the first arguments.

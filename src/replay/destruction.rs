@@ -26,6 +26,11 @@ pub struct Destructions {
 }
 
 impl Destructions {
+    /// Its variables are gone, and cannot be destroyed again.
+    pub(super) fn unload(&mut self, library: LibraryId) {
+        self.first.retain(|object, _| object.library != Some(library));
+    }
+
     pub(super) fn enter(&mut self, call: &Rc<Invocation>) {
         let Call::ExitHandler { owner: Some(owner), object: Some(object), .. } = call.call else { return };
         // Of two identical registrations, the one that runs is that of the library being finalized.

@@ -3,6 +3,7 @@
 mod callbacks;
 mod destruction;
 mod faults;
+mod forget;
 mod forks;
 mod libraries;
 mod loader_errors;
@@ -44,6 +45,9 @@ pub struct Job {
     kills: FxHashMap<usize, (usize, u64)>,
     pub loads: u64,
     pub has_timed_out: bool,
+    /// How many processes that ended long ago were dropped.
+    pub forgotten: u64,
+    mentioned: Option<forget::Mentioned>,
     time_ns: u64,
 }
 
@@ -56,6 +60,7 @@ impl Job {
             .get(&event.pid)
             .copied()
             .unwrap_or_else(|| self.add(Process::new(event.pid, None, event.time_ns)));
+        let mentions = self.mentioned.as_mut().and_then(|mentioned| mentioned.by(event));
         match &event.kind {
             EventKind::Fork { child } => _ = self.add(self.processes[index].fork(index, *child, event)),
             EventKind::Kill { target, signal: Signal::KILL } => {
@@ -70,7 +75,7 @@ impl Job {
             EventKind::Exit(_) => _ = self.running.remove(&event.pid),
             _ => {}
         }
-        self.processes[index].apply(event, tables);
+        self.processes[index].apply(event, mentions, tables);
         index
     }
 

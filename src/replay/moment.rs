@@ -6,6 +6,8 @@ use ldtrace_model::Tid;
 use ldtrace_model::event::Call;
 use ldtrace_model::tables::StackId;
 
+use super::forget::Mentions;
+
 /// Deeper nesting is runaway recursion, and is only counted.
 const MAX_DEPTH: usize = 256;
 
@@ -16,6 +18,7 @@ pub struct Moment {
     pub stack: Option<StackId>,
     /// The innermost call that was open on the thread.
     pub within: Option<Rc<Invocation>>,
+    pub _mentions: Option<Mentions>,
 }
 
 #[derive(Debug)]

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::callbacks::Callbacks;
 use super::destruction::Destructions;
 use super::faults::Signals;
+use super::forget::Mentions;
 use super::forks::{BadExec, Forked};
 use super::libraries::Libraries;
 use super::loader_errors::LoaderErrors;
@@ -19,6 +20,7 @@ use super::runtimes::Runtimes;
 use crate::glibc;
 
 const MAX_GAPS: usize = 32;
+const MAX_LOADS: usize = 4096;
 
 pub struct Process {
     pub pid: Pid,
@@ -27,7 +29,7 @@ pub struct Process {
     pub started_ns: u64,
     pub ended: Option<(Ending, u64)>,
     pub image: Image,
-    /// Since its last exec. Unlike the image, these outlive a process that ends well.
+    /// The first since its last exec. Unlike the image, these outlive a process that ends well.
     pub loads: Vec<LibraryId>,
     /// Each with the program that it is about.
     pub gaps: Vec<(Text, Gap)>,
@@ -71,10 +73,10 @@ impl Image {
 
     fn moment_of(&self, event: &Event) -> Moment {
         let within = self.threads.get(&event.tid).and_then(|calls| calls.innermost.clone());
-        Moment { time_ns: event.time_ns, tid: event.tid, stack: event.kind.stack(), within }
+        Moment { time_ns: event.time_ns, tid: event.tid, stack: event.kind.stack(), within, _mentions: None }
     }
 
-    fn is_remarkable(&self) -> bool {
+    pub(super) fn is_remarkable(&self) -> bool {
         self.signals.has_faults()
             || self.libraries.has_misuse()
             || self.loader_errors.abandoned.is_some()
@@ -144,12 +146,12 @@ impl Process {
         self.gaps.iter().any(|(program, _)| *program == self.program.path)
     }
 
-    pub(super) fn apply(&mut self, event: &Event, tables: &Tables) {
+    pub(super) fn apply(&mut self, event: &Event, mentions: Option<Mentions>, tables: &Tables) {
         // What a process does as ldtrace ends it says nothing about the job.
         if self.has_timed_out() && !matches!(event.kind, EventKind::Stall(_) | EventKind::Exit(_)) {
             return;
         }
-        let moment = self.image.moment_of(event);
+        let moment = Moment { _mentions: mentions, ..self.image.moment_of(event) };
         let image = &mut self.image;
         let calls = image.threads.entry(event.tid).or_default();
         let left = matches!(event.kind, EventKind::Return { .. } | EventKind::Abandon)
@@ -184,10 +186,13 @@ impl Process {
                 }
             }
             EventKind::Load { library, .. } => {
-                self.loads.push(*library);
+                self.loads.extend((self.loads.len() < MAX_LOADS).then_some(*library));
                 image.libraries.load(*library, moment, tables);
             }
-            EventKind::Unload { library } => image.libraries.unload(*library, moment),
+            EventKind::Unload { library } => {
+                image.libraries.unload(*library, moment);
+                image.destructions.unload(*library);
+            }
             EventKind::SetHandler { signal, action, .. } => {
                 image.signals.set_action(*signal, *action, moment)
             }

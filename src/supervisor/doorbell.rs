@@ -27,6 +27,7 @@ impl Supervisor {
                 self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
                 None
             }
+            Some(Request::Milestone) => self.on_milestone(&thread, writer, argument).then_some(Reply::NOBODY),
             Some(Request::Drain | Request::Release) | None => None,
         };
         registers.answer_doorbell(reply.unwrap_or(Reply::DONE).0);

@@ -13,6 +13,7 @@ mod release;
 mod signal;
 mod tasks;
 mod timeout;
+mod until;
 mod witness;
 
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};

@@ -18,6 +18,7 @@ mod job_control;
 mod ld_debug;
 mod leftovers;
 mod loader_calls;
+mod long_jobs;
 mod per_rank;
 mod privacy;
 mod processes;

@@ -298,7 +298,7 @@ pub enum Action {
 
 /// A number in an event that only the tables can explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Reference {
+pub enum Reference {
     Library(LibraryId),
     Stack(StackId),
 }
@@ -320,7 +320,7 @@ impl EventKind {
         }
     }
 
-    pub(crate) fn for_each_reference(&self, mut visit: impl FnMut(Reference)) {
+    pub fn for_each_reference(&self, mut visit: impl FnMut(Reference)) {
         self.clone().for_each_library(|library| visit(Reference::Library(*library)));
         self.stack().map(Reference::Stack).into_iter().for_each(visit);
     }

@@ -2,6 +2,7 @@
 
 mod join;
 mod read;
+mod trim;
 mod write;
 
 pub use join::Joiner;

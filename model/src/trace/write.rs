@@ -12,11 +12,13 @@ const BLOCK_BYTES: usize = 256 << 10;
 const SEGMENT_BYTES: usize = 8 << 20;
 
 pub struct TraceWriter<W> {
-    output: W,
+    pub(super) output: W,
     /// The items of the next block.
     pending: Vec<u8>,
     segment: u32,
     segment_bytes: usize,
+    /// Where each segment after the first is in the file.
+    pub(super) segment_starts: Vec<u64>,
     defined: FxHashSet<Reference>,
 }
 
@@ -24,7 +26,14 @@ impl<W: Write + Seek> TraceWriter<W> {
     pub fn new(mut output: W, head: &Head) -> io::Result<Self> {
         output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes(), &0u64.to_le_bytes()].concat())?;
         write_block(&mut output, block::HEAD, &serde_json::to_vec(head)?)?;
-        Ok(Self { output, pending: Vec::new(), segment: 0, segment_bytes: 0, defined: FxHashSet::default() })
+        Ok(Self {
+            output,
+            pending: Vec::new(),
+            segment: 0,
+            segment_bytes: 0,
+            segment_starts: Vec::new(),
+            defined: FxHashSet::default(),
+        })
     }
 
     pub fn write(&mut self, event: &Event, tables: &Tables) -> io::Result<()> {
@@ -40,12 +49,17 @@ impl<W: Write + Seek> TraceWriter<W> {
     }
 
     pub fn segment_is_full(&self) -> bool {
-        self.segment_bytes >= SEGMENT_BYTES
+        self.segment_bytes() >= SEGMENT_BYTES
+    }
+
+    pub(super) fn segment_bytes(&self) -> usize {
+        self.segment_bytes + self.pending.len()
     }
 
     pub fn start_segment(&mut self, checkpoint: &Checkpoint, tables: &Tables) -> io::Result<()> {
         self.flush()?;
         self.segment += 1;
+        self.segment_starts.push(self.output.stream_position()?);
         self.defined.clear();
         for &(library, _) in checkpoint.processes.iter().flat_map(|process| &process.libraries) {
             self.define(Reference::Library(library), tables)?;

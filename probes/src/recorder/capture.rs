@@ -67,7 +67,12 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Return => {
             record.header.values[0] = context.result();
             objects::stop_expecting_loads_from(record.header.sp);
+            if probe.detail != 0 && context.result() as i32 == 0 {
+                record.submit();
+                return pass_milestone(context);
+            }
         }
+        ProbeKind::BeforeMain => return pass_milestone(context),
         ProbeKind::LinkMapChanged => return objects::scan(context),
         ProbeKind::Opened => {
             record.texts[0] = peek::text(arguments[usize::from(probe.detail) % arguments.len()]);
@@ -99,6 +104,10 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Load | ProbeKind::Unload | ProbeKind::Mark | ProbeKind::Script => return,
     }
     record.submit();
+}
+
+fn pass_milestone(context: &Context) {
+    doorbell::ring(Request::Milestone, context.return_address());
 }
 
 fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, status: u8) {

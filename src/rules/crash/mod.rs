@@ -1,11 +1,15 @@
 //! A fatal fault or abort that no other rule explains.
 
-use ldtrace_model::event::{Call, Ending};
+mod damaged_file;
+mod early_call;
+
+pub use damaged_file::find_changed_file;
+pub use early_call::find_early_call;
+
+use ldtrace_model::event::Ending;
 use ldtrace_model::report::{Confidence, Kind, Severity};
 use ldtrace_model::signal::Signal;
 use ldtrace_model::tables::Frame;
-
-use ldtrace_probes::layout::PAGE;
 
 use super::draft::Draft;
 use super::scene::Scene;
@@ -122,95 +126,6 @@ fn bad_argument(scene: &Scene, fault: &Received) -> Option<(&'static str, u8)> {
         Origin::Argument(position) => Some((REGISTER_NAMES.get(usize::from(register))?, position)),
         _ => None,
     }
-}
-
-/// Writing to a mapped file changes the code under the process, and truncating it also undoes its relocations.
-pub fn find_changed_file(scene: &Scene) -> Vec<Draft> {
-    const NEAREST_FRAMES: usize = 4;
-    let find = || {
-        let fault = &scene.process.fatal_fault()?.first;
-        let places = scene.frames(&fault.at).iter().take(NEAREST_FRAMES).map(|frame| frame.location);
-        let involved: Vec<_> =
-            places.chain(fault.access().map(|access| access.location)).map(|place| place.library).collect();
-        // A slot that has lost its relocation holds an address in the file.
-        let is_unrelocated = |library| {
-            let range = &scene.tables.library(library).range;
-            fault.access().is_some_and(|access| {
-                (PAGE as u64..range.end.0.saturating_sub(range.start.0)).contains(&access.address.0)
-            })
-        };
-        let changed =
-            &fault.delivery.fault.as_ref().filter(|_| fault.delivery.sender.is_none())?.changed_files;
-        let &(id, size) = changed
-            .iter()
-            .find(|&&(library, _)| involved.contains(&Some(library)) || is_unrelocated(library))?;
-        let (library, symptom) = (scene.tables.library(id), Symptom::of(fault));
-        let before = library.identity.map_or(size, |identity| identity.size);
-        let is_truncated = size < before && symptom == Symptom::MissingFilePage;
-        let (deed, confidence) =
-            if is_truncated { ("truncated", Confidence::Proven) } else { ("rewritten", Confidence::Likely) };
-        let headline = headline(scene, fault, culprit(scene, fault));
-        let summary =
-            format!("{} was {deed} while it was loaded, and then came {headline}", library.short_name());
-        let mut draft = Draft::error(Kind::Crash, confidence, summary);
-        draft.explain_failure(scene);
-        draft.note(match scene.head.core {
-            Some(_) => "What the loader had written in its dynamic section is gone.".into(),
-            None => format!("The file had {before} bytes when it was loaded, and {size} at the fault."),
-        });
-        draft.note_provenance(scene, [id]);
-        draft.advise(
-            "Write the new file under another name and rename it, as mv and install do; cp writes in place.",
-        );
-        Some(draft)
-    };
-    find().or_else(|| short_file(scene)).into_iter().collect()
-}
-
-/// The loader orders constructors by what each library says that it needs.
-pub fn find_early_call(scene: &Scene) -> Vec<Draft> {
-    let find = || {
-        let fault = &scene.process.fatal_fault()?.first;
-        let Call::Constructor { library: caller, .. } = fault.at.within.as_ref()?.call else { return None };
-        let culprit = culprit(scene, fault)?;
-        let callee = scene
-            .state_at(culprit.location)
-            .filter(|it| !it.is_constructed && it.id != caller && scene.head.core.is_none())?
-            .id;
-        scene.linkage(callee).filter(|linkage| linkage.has_own_constructors())?;
-        let [caller_name, callee_name] = [caller, callee].map(|library| scene.library_name(library));
-        let summary = format!(
-            "A constructor of {caller_name} used {} before the constructors of {callee_name} had run",
-            scene.title(culprit)
-        );
-        let mut draft = Draft::error(Kind::Crash, Confidence::Likely, summary);
-        draft.explain_failure(scene);
-        draft.note_provenance(scene, [caller, callee]);
-        draft.advise(format!("Link {caller_name} against {callee_name}, or build that state on first use."));
-        Some(draft)
-    };
-    find().into_iter().collect()
-}
-
-/// The loader maps what the headers promise, and faults where the file ends.
-fn short_file(scene: &Scene) -> Option<Draft> {
-    let fault = Some(&scene.process.fatal_fault()?.first)
-        .filter(|fault| Symptom::of(fault) == Symptom::MissingFilePage)?;
-    let library = scene.tables.library(fault.access()?.location.library?);
-    let file = scene.names.file(library)?;
-    let needed =
-        file.segments.iter().map(|segment| segment.file_offset.saturating_add(segment.file_bytes)).max()?;
-    let (name, size) = (library.short_name(), Some(file.identity.size).filter(|&size| size < needed)?);
-    let summary = format!(
-        "{name} is cut short: it has {size} of the {needed} bytes that its headers promise, so touching the rest gave SIGBUS"
-    );
-    let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);
-    draft.explain_failure(scene);
-    draft.advise(format!(
-        "Install {} again. A full disk, or a copy that is still being written, leaves such a file.",
-        library.path
-    ));
-    Some(draft)
 }
 
 /// The innermost of the program's own frames. In a runaway recursion that is any frame of the cycle, so

@@ -127,3 +127,16 @@ fn a_refusal_names_its_cause_and_leaves_no_file() {
         assert!(!scratch.file(TRACE).exists());
     }
 }
+
+#[test]
+fn a_rank_that_its_own_ldtrace_has_let_go_is_shown_without_that_ldtrace() {
+    let scratch = built(&["wait_in_epoll"]);
+    let mut command = scratch.command(&[LDTRACE, "run", "-o", "ranks", "--until", "main", "./wait_in_epoll"]);
+    let mut job = Running::start(command.env("PMI_RANK", "3"));
+    let rank = job.printed_pid();
+    wait_until(|| is_idle(rank));
+    let tree = attach(&scratch, &job.pid().to_string()).stdout;
+    assert!(tree.starts_with("rank 3\n  main wait_in_epoll.c:") && !tree.contains("Supervisor"), "{tree}");
+    job.type_in("\n");
+    job.expect("input");
+}

@@ -1,17 +1,18 @@
 //! `ldtrace report --markdown`.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use ldtrace_model::report::Report;
 use ldtrace_ui::anonymous::Identities;
 use nix::unistd::{Uid, User};
 
 use super::input::Input;
+use super::ranks::Ranks;
 use crate::symbols::{Storage, Symbolizer};
-use crate::{cli, versions};
+use crate::versions;
 
-pub fn write(text: &mut Vec<u8>, report: &Report, options: &cli::Report) -> anyhow::Result<()> {
+pub fn write(text: &mut Vec<u8>, report: &Report, paths: &[PathBuf], verbose: bool) -> anyhow::Result<()> {
     let variable = |name| std::env::var(name).ok();
     let mut identities = Identities {
         homes: Vec::from_iter(variable("HOME")),
@@ -21,9 +22,8 @@ pub fn write(text: &mut Vec<u8>, report: &Report, options: &cli::Report) -> anyh
         ),
     };
     let mut all_versions = Vec::new();
-    let paths = options.traces.iter().map(|path| Some(Path::new(path)));
-    for path in paths.chain(options.traces.is_empty().then_some(None)) {
-        let (mut input, storage) = (Input::open(path)?, Storage::default());
+    for path in paths {
+        let (mut input, storage) = (Input::open(Some(path))?, Storage::default());
         while input.read_batch(|_, _| {})? {}
         let (head, tables) = (&input.reader.head, &input.reader.tables);
         let own = [format!("ldtrace {}", head.ldtrace_version), head.architecture.clone()];
@@ -33,10 +33,13 @@ pub fn write(text: &mut Vec<u8>, report: &Report, options: &cli::Report) -> anyh
             }
         }
         identities.hosts.push(head.host.clone());
+        if input.path.is_dir() {
+            identities.hosts.extend(Ranks::newest(&input.path)?.hosts()?);
+        }
         if let Ok(Some(owner)) = User::from_uid(Uid::from_raw(input.path.metadata()?.uid())) {
             identities.homes.push(owner.dir.display().to_string());
             identities.users.push(owner.name);
         }
     }
-    Ok(ldtrace_ui::markdown::write(text, report, &all_versions, identities, options.verbose)?)
+    Ok(ldtrace_ui::markdown::write(text, report, &all_versions, identities, verbose)?)
 }

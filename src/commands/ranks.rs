@@ -79,6 +79,10 @@ impl Ranks {
         Ok(merge::merge(parts, loaded.builds))
     }
 
+    pub fn hosts(&self) -> anyhow::Result<Vec<String>> {
+        self.each(|input| Ok(input.reader.head.host))
+    }
+
     /// One trace of them all, in memory.
     pub fn joined(&self) -> anyhow::Result<File> {
         let report = self.report(false, &[])?;

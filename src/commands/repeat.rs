@@ -10,10 +10,15 @@ use ldtrace_ui::shell_word;
 use super::output::{TraceFile, fresh_name, name_beside};
 use super::{run, say};
 use crate::cli::Run;
+use crate::cluster::placement;
 use crate::supervisor::Relay;
 
 /// Every run saves its trace under the one name. A good one is moved aside before the next.
 pub fn repeat(mut options: Run, count: u32) -> anyhow::Result<Ending> {
+    if placement::detect(options.per_rank, options.job.as_deref()).is_some() {
+        say("a rank cannot rerun by itself, so it runs once; put `ldtrace run --repeat` before the launcher");
+        return run::trace_job(&options);
+    }
     let path = options.output.get_or_insert_with(|| fresh_name(&options.command[0])).clone();
     let good = name_beside(&path, "good");
     for path in [&path, &good] {
@@ -37,11 +42,17 @@ pub fn repeat(mut options: Run, count: u32) -> anyhow::Result<Ending> {
             return Ok(ending);
         }
         if number == count || relay.was_told_to_end {
-            _ = (number > 1).then(|| fs::remove_file(&good));
+            _ = (number > 1).then(|| discard(&good));
             say(format_args!("no run of {number} failed"));
             return Ok(ending);
         }
+        _ = discard(&good);
         fs::rename(&path, &good).with_context(|| format!("cannot keep the trace as {}", good.display()))?;
         number += 1;
     }
+}
+
+/// It is a folder only if an earlier run of this series made one for its ranks.
+fn discard(trace: &Path) -> std::io::Result<()> {
+    if trace.is_dir() { fs::remove_dir_all(trace) } else { fs::remove_file(trace) }
 }

@@ -48,6 +48,10 @@ impl Identities {
             let short = host.split('.').next().filter(|short| short.starts_with(char::is_alphabetic));
             [Some(&**host), short].into_iter().flatten().map(|name| (name, "<host>"))
         });
+        // A report gives several hosts as `node[01-03]`.
+        let stems = self.hosts.iter().map(|host| host.trim_end_matches(|it: char| it.is_ascii_digit()));
+        let ranges: Vec<_> = stems.filter(|stem| !stem.is_empty()).map(|stem| format!("{stem}[")).collect();
+        let hosts = hosts.chain(ranges.iter().map(|range| (&**range, "<host>[")));
         let mut secrets: Vec<_> =
             homes.chain(users).chain(hosts).filter(|(name, _)| !name.is_empty()).collect();
         secrets.sort_by_key(|&(name, _)| (Reverse(name.len()), name));
@@ -57,7 +61,9 @@ impl Identities {
         while let Some(next) = rest.chars().next() {
             let starts_here = |(name, _): &&(&str, _)| {
                 !is_in_word
-                    && rest.strip_prefix(name).is_some_and(|after| !after.starts_with(char::is_alphanumeric))
+                    && rest
+                        .strip_prefix(name)
+                        .is_some_and(|after| name.ends_with('[') || !after.starts_with(char::is_alphanumeric))
             };
             let (taken, shown) = secrets.iter().find(starts_here).copied().unwrap_or_else(|| {
                 let character = &rest[..next.len_utf8()];
@@ -76,15 +82,14 @@ mod tests {
 
     #[test]
     fn names_are_hidden_wherever_they_stand_alone() {
-        let text =
-            "/home/ann/a.so /scratch/ann/planning /global/homes/b/bo/x n1.site.org n1 n12 n7:2 /opt/h/x";
+        let text = "/home/ann/a.so /scratch/ann/planning /global/homes/b/bo/x n1.site.org n1 n12 n7:2 n[7-8] /opt/h/x";
         let mut names =
             Identities { homes: vec!["/opt/h".into()], hosts: vec!["n1.site.org".into()], users: vec![] };
         names.learn_from_text(text);
         names.learn_from_command(&["mpirun", "-H", "n7:2"].map(Into::into));
         assert_eq!(
             names.hide(text),
-            "/home/<user>/a.so /scratch/<user>/planning /global/homes/b/<user>/x <host> <host> n12 <host>:2 ~/x"
+            "/home/<user>/a.so /scratch/<user>/planning /global/homes/b/<user>/x <host> <host> n12 <host>:2 <host>[7-8] ~/x"
         );
     }
 }

@@ -61,3 +61,25 @@ fn markdown_has_the_versions_of_the_runtimes() {
     assert_eq!(expected.lines().count(), 4);
     assert!(expected.lines().all(|version| markdown.contains(version)), "{expected}{markdown}");
 }
+
+#[test]
+fn a_folder_of_ranks_is_asked_and_packed_as_one_job() {
+    let scratch = plugin_host();
+    let rank = format!(
+        "[ $PMI_RANK = 0 ] || export LD_LIBRARY_PATH=two; exec {LDTRACE} run --repeat 2 -o $0 -- ./host ./libplug.so"
+    );
+    for folder in [TRACE, "again"] {
+        let outcome = finish(&mut scratch.command(&["mpirun.mpich", "-n", "2", "sh", "-c", &rank, folder]));
+        assert!(outcome.stdout.lines().count() == 2 && outcome.stderr.contains("runs once"), "{outcome:#?}");
+    }
+    assert_eq!(scratch.ldtrace(&["diff", TRACE, "again"]).ending(), "exit 0");
+    assert_eq!(scratch.ldtrace(&["pack", TRACE]).ending(), "exit 0");
+    for trace in [TRACE, PACKED] {
+        assert!(text(&scratch, &["diff", "--rank", "0,1", trace]).contains("two/libdep.so (another build)"));
+        assert!(
+            text(&scratch, &["why", "--rank", "1", trace, "libdep"]).contains("from LD_LIBRARY_PATH: found")
+        );
+        assert!(text(&scratch, &["profile", trace]).contains("The slowest of 2 ranks"));
+        assert!(text(&scratch, &["report", "--markdown", trace]).contains("different builds of libdep.so"));
+    }
+}

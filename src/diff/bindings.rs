@@ -1,6 +1,7 @@
 //! The references that get their definitions from another library.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::Hash;
 
 use ldtrace_model::answers::Who;
@@ -11,7 +12,7 @@ use super::compare::difference;
 use super::digest::PROGRAM;
 use super::masks::Masks;
 use super::pairs::Pair;
-use crate::elf::Wanted;
+use crate::elf::{Linkage, Wanted};
 use crate::history::{History, Object, Scopes};
 use crate::symbols::demangle;
 
@@ -94,8 +95,15 @@ fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
         }
         let may_change =
             |symbol: Wanted| odd.iter().any(|&(side, object)| scopes[side].defines(object, symbol));
-        let [before, after] =
-            [(0, good), (1, bad)].map(|(side, object)| scopes[side].providers(object, may_change));
+        let references = |side: usize, object| -> Vec<_> {
+            let all = scopes[side].linkage(object).into_iter().flat_map(Linkage::distinct_references);
+            all.filter(|reference| may_change(reference.symbol)).collect()
+        };
+        let is_rebuilt =
+            histories[0].objects[good].library.identity != histories[1].objects[bad].library.identity;
+        let (old, new) = (references(0, good), is_rebuilt.then(|| references(1, bad)));
+        let (before, after) =
+            (scopes[0].providers(good, &old), scopes[1].providers(bad, new.as_ref().unwrap_or(&old)));
         for (symbol, provider) in before {
             let Some(&other) = after.get(symbol) else { continue };
             let providers =
@@ -113,20 +121,21 @@ fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
 /// The side and object of those that keep two scopes from being the same files in the same order. Only a symbol
 /// that one of these defines can change.
 fn odd_ones<File: Eq + Hash>(scopes: &[Vec<(usize, File)>; 2]) -> Vec<(usize, usize)> {
-    let files = scopes.each_ref().map(|scope| scope.iter().map(|(_, file)| file).collect::<FxHashSet<_>>());
-    let (mut odd, mut shared) = (BTreeSet::new(), [Vec::new(), Vec::new()]);
-    for (side, scope) in scopes.iter().enumerate() {
-        for member @ (object, file) in scope {
-            if files[1 - side].contains(file) {
-                shared[side].push(member)
-            } else {
-                _ = odd.insert((side, *object))
-            }
+    let [mut good, mut bad] = scopes.each_ref().map(|scope| {
+        let mut seen = FxHashSet::default();
+        scope.iter().filter(|(_, file)| seen.insert(file)).collect::<VecDeque<_>>()
+    });
+    let mut odd = Vec::new();
+    while let (Some(one), Some(other)) = (good.front(), bad.front()) {
+        let in_bad = bad.iter().position(|it| it.1 == one.1);
+        let in_good = good.iter().position(|it| it.1 == other.1);
+        // Of two that are out of step, the one that moved further is set aside.
+        match in_bad.unwrap_or(usize::MAX).cmp(&in_good.unwrap_or(usize::MAX)) {
+            _ if in_bad == Some(0) => _ = (good.pop_front(), bad.pop_front()),
+            Ordering::Less => odd.extend(bad.pop_front().map(|it| (1, it.0))),
+            _ => odd.extend(good.pop_front().map(|it| (0, it.0))),
         }
     }
-    let in_step = shared[0].iter().zip(&shared[1]).take_while(|(one, other)| one.1 == other.1).count();
-    for (side, members) in shared.iter().enumerate() {
-        odd.extend(members[in_step..].iter().map(|(object, _)| (side, *object)));
-    }
-    odd.into_iter().collect()
+    odd.extend(good.iter().map(|it| (0, it.0)).chain(bad.iter().map(|it| (1, it.0))));
+    odd
 }

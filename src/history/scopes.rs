@@ -157,16 +157,15 @@ impl<'a> Scopes<'a> {
         scope.order.iter().chain(scope.later.iter().filter(|_| scope.is_lazy)).copied()
     }
 
-    /// Of each wanted symbol that the object refers to, if it is certain.
-    pub fn providers(
+    /// Of each of these references of the object, if it is certain.
+    pub fn providers<'r>(
         &self,
         object: usize,
-        is_wanted: impl Fn(Wanted) -> bool,
-    ) -> FxHashMap<&'a [u8], Option<usize>> {
+        references: &[Reference<'r>],
+    ) -> FxHashMap<&'r [u8], Option<usize>> {
         let mut resolved = FxHashMap::default();
-        let references = self.linkage(object).into_iter().flat_map(Linkage::distinct_references);
-        for reference in references.filter(|reference| is_wanted(reference.symbol)) {
-            resolved.entry(reference.symbol.name).or_insert_with(|| self.resolve(object, &reference));
+        for reference in references {
+            resolved.entry(reference.symbol.name).or_insert_with(|| self.resolve(object, reference));
         }
         resolved
             .into_iter()

@@ -8,7 +8,7 @@ use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use xxhash_rust::xxh3::Xxh3;
 
 /// Of each table that goes into a file's identity.
-const MAX_HASHED_BYTES: usize = 64 << 10;
+const MAX_HASHED_BYTES: usize = 16 << 10;
 
 pub struct Segment {
     pub addresses: Range<u64>,

@@ -28,7 +28,10 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             if probe.kind == ProbeKind::Dlvsym {
                 record.texts[1] = peek::text(third);
             }
-            record.stack = Some(stack::rationed(context));
+            // Python looks this up in each module that it has just opened, with the same long stack.
+            let is_import = record.texts[0].first_chunk() == Some(b"PyInit_");
+            record.stack =
+                Some(if is_import { stack::nearest_callers(context) } else { stack::rationed(context) });
         }
         ProbeKind::Dlclose | ProbeKind::Runtime => record.stack = Some(stack::whole(context)),
         ProbeKind::Exit => {

@@ -10,8 +10,7 @@ use crate::layout::PRESERVED_REGISTERS;
 const MAX_BYTES: u64 = 64 << 10;
 /// For a stack whose top is unknown, such as a coroutine's.
 const FOREIGN_BYTES: u64 = 16 << 10;
-/// Enough for the nearest callers.
-const FLOOD_BYTES: u64 = 512;
+const NEAREST_BYTES: u64 = 512;
 /// The kernel keeps other mappings at least this far from the main stack.
 const MAIN_STACK_REACH: u64 = 1 << 20;
 const THREAD_STACK_REACH: u64 = 8 << 20;
@@ -42,10 +41,14 @@ pub fn rationed(context: &Context) -> StackCopy<'_> {
     }
     let now = kernel::now_ns();
     if now.wrapping_sub(RENEWED_NS.load(Relaxed)) < ALLOWANCE_PERIOD_NS {
-        return copy(context, FLOOD_BYTES);
+        return nearest_callers(context);
     }
     RENEWED_NS.store(now, Relaxed);
     whole(context)
+}
+
+pub fn nearest_callers(context: &Context) -> StackCopy<'_> {
+    copy(context, NEAREST_BYTES)
 }
 
 fn copy(context: &Context, limit: u64) -> StackCopy<'_> {

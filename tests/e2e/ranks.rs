@@ -82,5 +82,8 @@ fn a_rank_that_is_ended_from_outside_did_not_fail() {
     job.printed_pid();
     kill(job.pid(), SIGTERM).unwrap();
     assert_eq!(job.ending(), "SIGTERM");
-    assert_eq!(scratch.report().failures, ["rank 3 did not fail, but got SIGTERM from the launcher or the scheduler"]);
+    assert_eq!(
+        scratch.report().failures,
+        ["rank 3 did not fail, but got SIGTERM from the launcher or the scheduler"]
+    );
 }

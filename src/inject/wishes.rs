@@ -38,7 +38,7 @@ impl FromStr for UserProbe {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parts =
             text.split_once(':').filter(|(library, function)| !library.is_empty() && !function.is_empty());
-        let (library, function) = parts.ok_or("write it as LIB:FUNCTION, such as libsolver.so:solve")?;
+        let (library, function) = parts.ok_or("write it as LIB:FUNCTION, such as libfoo.so:init")?;
         let counted =
             function.rsplit_once('/').and_then(|(function, count)| Some((function, count.parse().ok()?)));
         let (function, argument_count) = counted.unwrap_or((function, REGISTER_ARGUMENTS));

@@ -115,6 +115,43 @@ pub const MARK_BYTES: usize = 16;
 pub const MARKS_BYTES: usize = 2 * MAX_OBJECTS * MARK_BYTES;
 pub const MAX_WATCHED_NAMES: usize = 48;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum LoaderFamily {
+    Glibc,
+    Musl,
+}
+
+/// What the recorder needs of the loader. Addresses are the file's, or zero where they do not apply.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Loader {
+    /// A [`LoaderFamily`].
+    pub family: u64,
+    /// Added to the addresses, in a process.
+    pub bias: u64,
+    /// Where it keeps the head of each namespace's list of objects.
+    pub first_namespace: u64,
+    pub namespace_stride: u64,
+    pub namespace_count: u64,
+    pub errno_location: u64,
+    /// The function that `atexit` registers, with the real one as its argument.
+    pub exit_wrapper: u64,
+}
+
+/// A word of the job's read-only memory that the recorder wants changed, or nothing if the address is zero.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(freestanding), derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Edit {
+    pub address: u64,
+    pub value: u64,
+}
+
+/// Three entries of a dynamic section for the constructors, and three for the destructors.
+pub type Edits = [[Edit; 3]; 2];
+
 /// Written into the recorder's private memory before the program's first instruction.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -125,10 +162,7 @@ pub struct Config {
     pub clock_gettime: u64,
     pub marks: u64,
     pub main_stack_top: u64,
-    /// Where the loader keeps the head of each namespace's list of objects.
-    pub first_namespace: u64,
-    pub namespace_stride: u64,
-    pub namespace_count: u64,
+    pub loader: Loader,
     /// A file changed after this time may be temporary, so the supervisor gets to open it at once.
     pub job_start_seconds: u64,
     /// Not zero if the kernel started the loader itself, as in `ld.so ./program`.
@@ -164,6 +198,8 @@ pub enum Request {
     InspectExit,
     /// The process may have got to where recording is to stop. The argument is the return address.
     Milestone,
+    /// The argument points to [`Edits`].
+    Edit,
 }
 
 impl Request {
@@ -177,6 +213,7 @@ impl Request {
             Self::Release,
             Self::InspectExit,
             Self::Milestone,
+            Self::Edit,
         ]
         .into_iter()
         .find(|request| *request as u64 == word)

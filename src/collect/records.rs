@@ -13,7 +13,7 @@ use super::{Collector, Origin};
 use crate::inject::Record;
 use crate::inspect::python;
 use crate::memory::Memory;
-use crate::{arch, glibc};
+use crate::{arch, libcs};
 
 impl Collector {
     pub(super) fn on_record(&mut self, record: &Record) {
@@ -78,7 +78,7 @@ impl Collector {
             ProbeKind::LoaderError | ProbeKind::LoaderException => self.on_loader_error(
                 at,
                 record,
-                glibc::error_text(record.texts[0], record.texts[1], first as i32),
+                libcs::glibc::error_text(record.texts[0], record.texts[1], first as i32),
             ),
             ProbeKind::LoaderOutput => {
                 if let Some(message) = self.process(at).output.add_from_loader(record.texts[0]) {

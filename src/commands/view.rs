@@ -127,7 +127,7 @@ impl Files for Installed {
     }
 
     fn is_plumbing(&self, library: &Library) -> bool {
-        crate::glibc::is_own_library(&library.short_name())
+        crate::libcs::is_own_library(&library.short_name())
     }
 
     fn register_names(&self, count: usize) -> &'static [&'static str] {

@@ -12,7 +12,7 @@ use super::dump::Dump;
 use super::link_map::{self, LinkMapEntry};
 use super::{Error, Search};
 use crate::elf::{ElfFile, Exports};
-use crate::glibc;
+use crate::libcs;
 use crate::memory::{Memory, ReadAhead};
 use crate::procfs::Mapping;
 use crate::supervisor::ExecFacts;
@@ -65,12 +65,12 @@ impl Finder<'_> {
         // Only glibc adds the bias to the addresses in a dynamic section.
         if !objects
             .iter()
-            .any(|object| glibc::is_libc_name(&object.name.file_name()) && !object.was_rewritten)
+            .any(|object| libcs::glibc::is_libc_name(&object.name.file_name()) && !object.was_rewritten)
         {
             objects.iter_mut().for_each(|object| object.was_rewritten = false);
         }
         // In `ld.so ./program`, the kernel knows only the first and the loader puts the second first.
-        if objects.len() > 1 && glibc::is_loader_name(&objects[0].path.file_name()) {
+        if objects.len() > 1 && libcs::is_loader_name(&objects[0].path.file_name()) {
             objects.swap(0, 1);
         }
         let vdso = self.dump.notes.auxv.get(libc::AT_SYSINFO_EHDR);

@@ -7,8 +7,8 @@ use super::dump::Dump;
 use super::notes::Thread;
 use crate::arch::Registers;
 use crate::collect::AddressMap;
-use crate::glibc;
 use crate::inspect::waits::Activity;
+use crate::libcs;
 use crate::memory::{Memory, ReadAhead, read_value};
 use crate::procfs::Mapping;
 use crate::symbols::Names;
@@ -78,11 +78,11 @@ impl Remains<'_> {
     }
 
     pub fn is_in_glibc(&self, frame: Frame) -> bool {
-        self.is_in(frame, glibc::is_own_library)
+        self.is_in(frame, libcs::is_own_library)
     }
 
     pub fn is_in_loader(&self, frame: Frame) -> bool {
-        self.is_in(frame, glibc::is_loader_name)
+        self.is_in(frame, libcs::glibc::is_loader_name)
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {

@@ -15,7 +15,7 @@ use ldtrace_model::{Address, Text};
 
 use crate::replay::Standing;
 use crate::symbols::Names;
-use crate::{glibc, rules};
+use crate::{libcs, rules};
 
 /// A whole trace, and the names of its code.
 pub struct Run<'a> {
@@ -112,7 +112,7 @@ impl History<'_> {
     pub fn is_unseen(&self, object: usize) -> bool {
         let it = &self.objects[object];
         let is_from_kernel =
-            object == 0 || it.library.path.is_empty() || glibc::is_loader_name(&it.library.name.file_name());
+            object == 0 || it.library.path.is_empty() || libcs::is_loader_name(&it.library.name.file_name());
         it.search.is_none() && !is_from_kernel
     }
 
@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
 
     fn calling_frame(&self, row: RowId) -> Option<tables::Frame> {
         let is_outside_libc =
-            |library| !glibc::is_own_library(&self.tables.library(library).name.file_name());
+            |library| !libcs::is_own_library(&self.tables.library(library).name.file_name());
         let mut frames = self.stack_at(row)?.frames.iter().copied();
         frames.find(|frame| frame.location.library.is_some_and(is_outside_libc))
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use ldtrace_model::Pid;
 use ldtrace_model::event::Gap;
-use ldtrace_probes::layout::{Config, PAGE, RING_BYTES};
+use ldtrace_probes::layout::{Config, Loader, PAGE, RING_BYTES};
 
 use super::{Installation, Plan, Plans, RecorderImage, Ring, plan};
 use crate::arch::{self, ThreadRegisters};
@@ -53,13 +53,13 @@ impl StartingProgram<'_> {
             self.first_file
                 .path
                 .file_name()
-                .is_some_and(|name| crate::glibc::is_loader_name(&name.to_string_lossy()))
+                .is_some_and(|name| crate::libcs::is_loader_name(&name.to_string_lossy()))
         };
         if has_no_interpreter && !is_loader() {
             return Err(Gap::StaticProgram);
         }
         let plan = plans.for_file(&self.first_file).ok_or(Gap::UnknownLoader)?;
-        let namespaces = plan.namespaces.ok_or(Gap::UnknownLoader)?;
+        let loader = plan.loader.ok_or(Gap::UnknownLoader)?;
         let vdso = self.auxv.get(libc::AT_SYSINFO_EHDR);
         let loader_bias = self.bias();
         let config = Config {
@@ -67,9 +67,7 @@ impl StartingProgram<'_> {
             marks: 0,
             clock_gettime: VDSO_CLOCK.filter(|_| vdso != 0).map_or(0, |offset| vdso + offset),
             main_stack_top: self.registers.sp(),
-            first_namespace: loader_bias.wrapping_add(namespaces.first),
-            namespace_stride: namespaces.stride,
-            namespace_count: namespaces.count,
+            loader: Loader { bias: loader_bias, ..loader },
             job_start_seconds,
             program_is_unknown: has_no_interpreter.into(),
             probes_every_object: (!plans.wishes.probes.is_empty()).into(),
@@ -83,7 +81,7 @@ impl StartingProgram<'_> {
         let place = self.write_in_spare_bytes(&image.bootstrap).map_err(not_installed)?;
         self.registers.enter_bootstrap(place, image.size, image.stubs.end, RING_BYTES as u64);
         self.thread.set_registers(&self.registers);
-        let may_have_shadow_stack = crate::glibc::asks_for_shadow_stack(self.environment);
+        let may_have_shadow_stack = crate::libcs::glibc::asks_for_shadow_stack(self.environment);
         let rung_at = place + image.bootstrap_rung - image.bootstrap.start;
         Ok(Bootstrap { rung_at, loader: self.first_file, loader_bias, plan, config, may_have_shadow_stack })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use ldtrace_model::tables::FileIdentity;
-use ldtrace_probes::layout::MAX_WATCHED_NAMES;
+use ldtrace_probes::layout::{Loader, MAX_WATCHED_NAMES};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 use ldtrace_probes::python::Layout;
 use ldtrace_probes::{interfaces, runtimes};
@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Until, Wishes};
 use crate::arch::{Disassembly, Exit, Stubs, Windows};
 use crate::elf::{ElfFile, FileCode, FileStore, Linkage};
-use crate::glibc;
 use crate::inspect::python;
+use crate::libcs;
 
 /// LeakSanitizer attaches to its own process at exit, which it cannot do while ldtrace is attached.
 const LEAK_CHECKER: &str = "__lsan_do_leak_check";
@@ -47,6 +47,11 @@ impl Site {
         Self { what: what.to_owned(), address, probe, extent: Extent::Entry }
     }
 
+    /// One that should be there, but could not be found.
+    pub fn lost(what: &str, probe: Probe) -> Self {
+        Self::instruction(what, u64::MAX, probe)
+    }
+
     pub fn call(what: &str, address: u64, probe: Probe) -> Self {
         Self { what: what.to_owned(), address, probe, extent: Extent::EntryAndExits { is_milestone: false } }
     }
@@ -55,8 +60,8 @@ impl Site {
 pub struct Plan {
     pub stubs: Stubs,
     pub unprobed: Vec<String>,
-    /// Only a loader that can be followed has them.
-    pub namespaces: Option<glibc::Namespaces>,
+    /// Only a loader that can be followed has one.
+    pub loader: Option<Loader>,
     pub has_leak_checker: bool,
     pub python: Option<Layout>,
     /// The marker of the runtime that it is, of those that a process should have once.
@@ -71,9 +76,9 @@ impl Plan {
         let soname = linkage.soname().unwrap_or_default();
         let mut code = Disassembly::new(&source);
         let mut sites = runtime_sites(&linkage, wishes.until);
-        sites.extend(glibc::sites(&linkage, &source, &code));
+        sites.extend(libcs::sites(&linkage, &source, &code));
         sites.extend(
-            wishes.until.filter(|&until| until == Until::Main).and_then(|_| glibc::before_main(&linkage)),
+            wishes.until.filter(|&until| until == Until::Main).and_then(|_| libcs::before_main(&linkage)),
         );
         let mut missing = Vec::new();
         for (probe, detail) in wishes.probes.iter().zip(0..).filter(|(probe, _)| probe.is_in(file, soname)) {
@@ -85,14 +90,16 @@ impl Plan {
         }
         // Of aliases, and of one function's versions, the first.
         let mut seen = FxHashSet::default();
-        sites.retain(|site| seen.insert((site.address, site.extent == Extent::Instruction)));
+        sites.retain(|site| {
+            site.address == u64::MAX || seen.insert((site.address, site.extent == Extent::Instruction))
+        });
 
         let (stubs, unprobed) = place(&sites, &mut code);
-        let is_followed = !unprobed.iter().any(|what| what == glibc::LINK_MAP_HOOK);
+        let is_followed = !unprobed.iter().any(|what| what == libcs::LINK_MAP_HOOK);
         Some(Self {
             stubs,
             unprobed,
-            namespaces: glibc::namespaces(&linkage).filter(|_| is_followed),
+            loader: libcs::loader(&linkage).filter(|_| is_followed),
             has_leak_checker: has_leak_checker(&linkage),
             python: python::layout_of(&linkage),
             singleton: interfaces::SINGLETONS.into_iter().find(|name| linkage.defines(name)),
@@ -168,7 +175,7 @@ impl Plans {
 
     pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {
         let is_libc = |_: &mut _| {
-            file.path.file_name().is_some_and(|name| glibc::is_libc_name(&name.to_string_lossy()))
+            file.path.file_name().is_some_and(|name| libcs::is_libc_name(&name.to_string_lossy()))
         };
         if let Some(Ok(Some((identity, plan)))) = self.own_libc.take_if(is_libc).map(JoinHandle::join) {
             self.known.insert(identity, Some(Rc::new(plan)));
@@ -182,7 +189,7 @@ impl Plans {
 
 /// The recorder asks for a stop only at objects that define one of these.
 pub(super) fn watched_name_hashes() -> [u32; MAX_WATCHED_NAMES] {
-    let names = runtimes::functions().map(|function| function.name).chain(glibc::TELLTALE_NAMES).chain([
+    let names = runtimes::functions().map(|function| function.name).chain(libcs::TELLTALE_NAMES).chain([
         LEAK_CHECKER,
         python::TELLTALE_NAME,
         interfaces::OPENMP,

@@ -5,7 +5,7 @@ use ldtrace_model::tables::Tables;
 
 use crate::arch::Registers;
 use crate::collect::AddressMap;
-use crate::glibc;
+use crate::libcs;
 use crate::memory::Memory;
 use crate::symbols::{FrameState, Symbolizer};
 use crate::unwind::{Unwinder, Visit};
@@ -44,7 +44,7 @@ impl ArgumentReader<'_, '_> {
         // An unloaded library's code never ran.
         self.map
             .loaded_at(visit.registers.pc()?)
-            .filter(|_| !glibc::is_own_library(&library.short_name()))?;
+            .filter(|_| !libcs::is_own_library(&library.short_name()))?;
         let state = FrameState {
             address: visit.frame.lookup_offset(),
             bias: library.bias,

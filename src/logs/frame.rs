@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::glibc;
+use crate::libcs;
 use crate::rules::LANGUAGE_RUNTIMES;
 use crate::symbols::SourceFrame;
 
@@ -73,14 +73,14 @@ impl Frame {
     }
 
     pub fn is_loader(&self) -> bool {
-        self.library().is_some_and(glibc::is_loader_name)
+        self.library().is_some_and(libcs::glibc::is_loader_name)
             || self.plain_name().starts_with("dl_") && self.name().starts_with('_')
     }
 
     /// A printer that has debug information leaves the library out, so names and sources must tell.
     pub fn is_glibc(&self) -> bool {
         if let Some(library) = self.library() {
-            return glibc::is_own_library(library) || pattern!(r"^lib(?:pthread|dl)-2\.").is_match(library);
+            return libcs::is_own_library(library) || pattern!(r"^lib(?:pthread|dl)-2\.").is_match(library);
         }
         let names = pattern!(concat!(
             r"^(?:_dl_|_dlerror_|__GI_|__libc_|__pthread_|__nptl_|__lll_|__futex_|_IO_|_int_|__assert_|__+dl",

@@ -17,7 +17,7 @@ use super::libraries::Libraries;
 use super::loader_errors::LoaderErrors;
 use super::moment::{CallStack, Invocation, Moment};
 use super::runtimes::Runtimes;
-use crate::glibc;
+use crate::libcs;
 
 const MAX_GAPS: usize = 32;
 const MAX_LOADS: usize = 4096;
@@ -225,7 +225,7 @@ impl Process {
 
     fn add_gap(&mut self, gap: &Gap) {
         if matches!(gap, Gap::DroppedRecords { .. } | Gap::EndsInCore)
-            || matches!(gap, Gap::Unprobed { library, what } if glibc::is_own_library(&library.file_name()) && glibc::affects_handle_counts(what))
+            || matches!(gap, Gap::Unprobed { library, what } if libcs::is_own_library(&library.file_name()) && libcs::affects_handle_counts(what))
         {
             self.image.libraries.distrust_counts();
         }

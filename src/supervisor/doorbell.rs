@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ldtrace_model::Tid;
-use ldtrace_probes::layout::{LoadedObject, Reply, Request};
+use ldtrace_probes::layout::{Edits, LoadedObject, Reply, Request};
 
 use super::{Content, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
@@ -23,6 +23,7 @@ impl Supervisor {
             Some(Request::Probe) => self.probe_object(&thread, writer, argument),
             Some(Request::StubsMapped) => self.use_stub_area(writer, argument),
             Some(Request::WriteMarks) => Some(self.write_marks(writer, argument).unwrap_or(Reply::NOBODY)),
+            Some(Request::Edit) => Some(self.edit(writer, argument).unwrap_or(Reply::NOBODY)),
             Some(Request::InspectExit) => {
                 self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
                 None
@@ -61,7 +62,7 @@ impl Supervisor {
             return Some(Reply::NOBODY);
         }
         // The loader has had its probes since the exec.
-        if plan.namespaces.is_some() {
+        if plan.loader.is_some() {
             return None;
         }
         let probing = Probing { file, plan, bias };
@@ -107,6 +108,14 @@ impl Supervisor {
             .write_marks(page as usize, process.memory.as_ref()?)
             .ok()
             .map(|()| Reply::DONE)
+    }
+
+    fn edit(&self, writer: Writer, pointer: u64) -> Option<Reply> {
+        let memory = self.processes.get(&writer.pid)?.memory.as_deref()?;
+        let edits: Edits = read_value(memory, pointer)?;
+        let mut wanted = edits.as_flattened().iter().filter(|edit| edit.address != 0);
+        wanted.try_for_each(|edit| memory.write(edit.address, &edit.value.to_le_bytes())).ok()?;
+        Some(Reply::DONE)
     }
 
     fn step_aside(&mut self, thread: Stopped, writer: Writer, target: Tid) {

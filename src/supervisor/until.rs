@@ -5,7 +5,7 @@ use ldtrace_probes::launchers;
 use super::Supervisor;
 use crate::inject::{Until, Writer};
 use crate::sys::ptrace::Stopped;
-use crate::{glibc, procfs};
+use crate::{libcs, procfs};
 
 impl Supervisor {
     /// Returns whether the process is being released.
@@ -26,7 +26,7 @@ impl Supervisor {
 fn is_about_to_call_main(Writer { pid, tid }: Writer, caller: u64) -> bool {
     let is_in_libc = |mapping: &procfs::Mapping| {
         let name = mapping.name.file_name().unwrap_or_default().to_string_lossy();
-        mapping.range.contains(&caller) && glibc::is_libc_name(&name)
+        mapping.range.contains(&caller) && libcs::is_libc_name(&name)
     };
     pid == tid && procfs::mappings(tid).iter().any(is_in_libc)
 }

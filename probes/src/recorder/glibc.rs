@@ -39,10 +39,13 @@ pub struct LinkMap {
 /// # Safety
 /// The lists must not change meanwhile: the caller is inside the loader, which holds its lock.
 pub unsafe fn loaded_objects() -> impl Iterator<Item = *mut LinkMap> {
-    let config = config();
+    let loader = &config().loader;
     let non_null = |map: *mut LinkMap| (!map.is_null()).then_some(map);
-    (0..config.namespace_count).flat_map(move |namespace| {
-        let head = config.first_namespace.wrapping_add(namespace.wrapping_mul(config.namespace_stride));
+    (0..loader.namespace_count).flat_map(move |namespace| {
+        let head = loader
+            .bias
+            .wrapping_add(loader.first_namespace)
+            .wrapping_add(namespace.wrapping_mul(loader.namespace_stride));
         // SAFETY: the supervisor found the heads in the loader's data, and the lists hold still.
         unsafe {
             core::iter::successors(non_null(*(head as *const *mut LinkMap)), move |&map| {

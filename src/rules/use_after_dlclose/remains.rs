@@ -7,7 +7,7 @@ use ldtrace_model::tables::{Frame, FrameKind};
 use super::super::draft::Draft;
 use super::super::scene::Scene;
 use super::{keep_loaded, target_name};
-use crate::glibc;
+use crate::libcs;
 use crate::replay::Received;
 
 /// A library is mapped near the others, so an address further away than this was never one's.
@@ -84,7 +84,7 @@ fn callback(scene: &Scene, fault: &Received) -> Option<String> {
     let callers = scene.frames(&fault.at).get(1..)?;
     let within = fault.at.within.as_ref().map(|open| &open.call);
     let is_in_glibc = |frame: &Frame| {
-        frame.location.library.is_some_and(|id| glibc::is_own_library(&scene.library_name(id)))
+        frame.location.library.is_some_and(|id| libcs::is_own_library(&scene.library_name(id)))
     };
     Some(if callers.get(1).is_some_and(|frame| frame.kind == FrameKind::Interrupted) {
         "A signal went to a handler".into()

@@ -1,39 +1,23 @@
-//! What ldtrace knows of glibc from the outside: where to probe it, and how to read it.
-//!
-//! Nothing here depends on a version number, which distributions' backports make meaningless.
+//! glibc: where to probe it, and how to read it.
 
 use ldtrace_model::Text;
+use ldtrace_probes::layout::{Loader, LoaderFamily};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 
+use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH};
 use crate::arch::{self, CodeSource, Disassembly};
-use crate::elf::{Definition, ElfFile, Exports, Linkage};
+use crate::elf::{ElfFile, Exports, Linkage};
 use crate::inject::Site;
 use crate::memory::Memory;
+
+pub(super) const GLIBC: Libc =
+    Libc { is_loader_name, is_libc_name, is_own_library, own_entries: ENTRIES, sites, before_main, loader };
 
 const LIBC: &str = "libc.so.6";
 /// Before 2.34 the probed functions are spread over these. Wrappers in other libraries lead here anyway.
 const LIBRARIES: [&str; 3] = [LIBC, "libdl.so.2", "libpthread.so.0"];
-/// Each of [`LIBRARIES`] defines one of these.
-pub const TELLTALE_NAMES: [&str; 2] = ["dlopen", "sigaction"];
 
-const BEFORE_MAIN: &str = "the call of main";
-
-const CALLS: [(&str, ProbeKind); 6] = [
-    ("fork", ProbeKind::Fork),
-    ("dlopen", ProbeKind::Dlopen),
-    ("dlmopen", ProbeKind::Dlmopen),
-    ("dlsym", ProbeKind::Dlsym),
-    ("dlvsym", ProbeKind::Dlvsym),
-    ("dlclose", ProbeKind::Dlclose),
-];
-
-const ENTRIES: [(&str, ProbeKind); 18] = [
-    ("raise", ProbeKind::Raise),
-    ("write", ProbeKind::Write),
-    ("setenv", ProbeKind::Setenv),
-    ("unsetenv", ProbeKind::Unsetenv),
-    ("putenv", ProbeKind::Putenv),
-    ("pthread_create", ProbeKind::CreateThread),
+const ENTRIES: &Functions = &[
     // A thread calls these once its routine is over; 2.17 has only the second.
     ("__call_tls_dtors", ProbeKind::RoutineEnd),
     ("__libc_thread_freeres", ProbeKind::RoutineEnd),
@@ -41,12 +25,6 @@ const ENTRIES: [(&str, ProbeKind); 18] = [
     ("pthread_key_delete", ProbeKind::DeleteThreadKey),
     ("__register_atfork", ProbeKind::RegisterForkHandlers),
     ("on_exit", ProbeKind::RegisterOnExit),
-    ("sigaction", ProbeKind::Sigaction),
-    ("kill", ProbeKind::Kill),
-    ("ptrace", ProbeKind::Ptrace),
-    ("exit", ProbeKind::Exit),
-    ("_exit", ProbeKind::ImmediateExit),
-    ("__cxa_atexit", ProbeKind::RegisterExitHandler),
 ];
 
 /// In the loader, and from 2.25 to 2.36 in libc too.
@@ -66,7 +44,7 @@ pub fn is_own_library(file_name: &str) -> bool {
     is_loader_name(file_name) || is_libc_name(file_name) || LIBRARIES.contains(&file_name)
 }
 
-pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
+fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
     let soname = linkage.soname().unwrap_or_default();
     let is_loader = is_loader_name(soname);
     // Before 2.25 the loader keeps them to itself.
@@ -79,17 +57,7 @@ pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> 
         sites.extend(loader_sites(linkage, source));
     } else if LIBRARIES.contains(&soname) {
         // Before 2.34 libpthread's `fork` only jumps to libc's.
-        let is_forwarded = |name: &[u8]| name == b"fork" && soname != LIBC;
-        // A lookup by name would give only the newest version of each.
-        for (name, Definition { address, .. }) in
-            linkage.definitions().filter(|(name, _)| !is_forwarded(name))
-        {
-            let kind_in = |table: &[(&'static str, ProbeKind)]| {
-                table.iter().copied().find(|(known, _)| known.as_bytes() == name)
-            };
-            sites.extend(kind_in(&CALLS).map(|(name, kind)| Site::call(name, address, kind.into())));
-            sites.extend(kind_in(&ENTRIES).map(|(name, kind)| Site::entry(name, address, kind.into())));
-        }
+        sites.extend(super::function_sites(linkage, ENTRIES, |name| name != b"fork" || soname == LIBC));
         let execve = linkage.address_of("execve").and_then(|address| source.function_at(address));
         let failures =
             execve.into_iter().flat_map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
@@ -99,16 +67,9 @@ pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> 
     sites
 }
 
-/// `main` often has no symbol, but libc calls this between the last constructor and it.
-pub fn before_main(linkage: &Linkage) -> Option<Site> {
+fn before_main(linkage: &Linkage) -> Option<Site> {
     let address = linkage.address_of("_setjmp").filter(|_| linkage.soname() == Some(LIBC))?;
     Some(Site::entry(BEFORE_MAIN, address, ProbeKind::BeforeMain.into()))
-}
-
-/// Whether a missing probe at this place may let a `dlopen` or `dlclose` go unseen.
-pub fn affects_handle_counts(what: &str) -> bool {
-    !ENTRIES.iter().any(|(name, _)| *name == what)
-        && !["fork", "execve", BEFORE_MAIN].iter().any(|name| what.ends_with(name))
 }
 
 /// glibc turns shadow stacks on only if a tunable says so.
@@ -118,14 +79,11 @@ pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
     tunables.any(|entry| memchr::memmem::find(&entry.to_ascii_lowercase(), b"shstk").is_some())
 }
 
-pub const LINK_MAP_HOOK: &str = "_dl_debug_state";
-
 fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> Vec<Site> {
-    const SEARCH: &str = "the search for libraries";
     const SYSTEM_CALLS: [(&str, i64, Probe); 3] = [
         (SEARCH, libc::SYS_open, Probe { kind: ProbeKind::Opened, detail: 0 }),
         (SEARCH, libc::SYS_openat, Probe { kind: ProbeKind::Opened, detail: 1 }),
-        ("the loader's messages", libc::SYS_writev, Probe { kind: ProbeKind::LoaderOutput, detail: 0 }),
+        (MESSAGES, libc::SYS_writev, Probe { kind: ProbeKind::LoaderOutput, detail: 0 }),
     ];
     let hook = linkage.address_of(LINK_MAP_HOOK);
     let text = linkage.file.segments.iter().filter(|segment| segment.is_executable);
@@ -142,7 +100,6 @@ fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> Vec<Site> {
 
 /// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls.
 fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
-    const WHAT: &str = "exit handlers";
     let callers = [
         linkage.address_of("__cxa_finalize"),
         linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
@@ -153,24 +110,16 @@ fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
             let before = Probe { kind: ProbeKind::ExitHandlerCall, detail: call.register };
             let after = ProbeKind::ExitHandlerReturn.into();
             [
-                Site::instruction(WHAT, call.address, before),
-                Site::instruction(WHAT, call.return_address, after),
+                Site::instruction(EXIT_HANDLERS, call.address, before),
+                Site::instruction(EXIT_HANDLERS, call.return_address, after),
             ]
         })
         .collect()
 }
 
-/// Where the loader keeps each namespace's list of objects, as an address in its file.
-#[derive(Clone, Copy, Debug)]
-pub struct Namespaces {
-    pub first: u64,
-    pub stride: u64,
-    pub count: u64,
-}
-
 /// `_rtld_global` starts with sixteen namespaces, each led by its list, and then their count, which is
 /// one in the file. The size of a namespace varies, so it is found from that.
-pub fn namespaces(linkage: &Linkage) -> Option<Namespaces> {
+fn loader(linkage: &Linkage) -> Option<Loader> {
     const COUNT: usize = 16;
     let first = linkage.address_of("_rtld_global")?;
     let (words, _) = linkage.file.bytes_at(first).as_chunks::<8>();
@@ -179,7 +128,13 @@ pub fn namespaces(linkage: &Linkage) -> Option<Namespaces> {
             && words[stride..COUNT * stride].iter().all(|word| *word == [0; 8])
     };
     let stride = (8..64).find(fits)?;
-    Some(Namespaces { first, stride: 8 * stride as u64, count: COUNT as u64 })
+    Some(Loader {
+        family: LoaderFamily::Glibc as u64,
+        first_namespace: first,
+        namespace_stride: 8 * stride as u64,
+        namespace_count: COUNT as u64,
+        ..Loader::default()
+    })
 }
 
 /// What `assert`, a fortified function or `malloc` printed before it aborted.

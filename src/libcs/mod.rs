@@ -1,0 +1,114 @@
+//! What ldtrace knows of each libc from the outside. To add one, describe it in a file here and list it in [`LIBCS`].
+//!
+//! Nothing here depends on a version number, which distributions' backports make meaningless.
+
+pub mod glibc;
+
+use ldtrace_probes::layout::Loader;
+use ldtrace_probes::probe::ProbeKind;
+
+use crate::arch::{CodeSource, Disassembly};
+use crate::elf::Linkage;
+use crate::inject::Site;
+
+const LIBCS: [&Libc; 1] = [&glibc::GLIBC];
+
+pub struct Libc {
+    /// These three take a file's name, as the loader or the process's mappings give it.
+    is_loader_name: fn(&str) -> bool,
+    is_libc_name: fn(&str) -> bool,
+    is_own_library: fn(&str) -> bool,
+    /// Beyond [`CALLS`] and [`ENTRIES`].
+    own_entries: &'static Functions,
+    /// None in a file that is not one of its own.
+    sites: fn(&Linkage, &dyn CodeSource, &Disassembly) -> Vec<Site>,
+    /// `main` often has no symbol, but libc passes this place between the last constructor and it.
+    before_main: fn(&Linkage) -> Option<Site>,
+    /// If the file is its loader, and is laid out in a way that can be told for certain.
+    loader: fn(&Linkage) -> Option<Loader>,
+}
+
+/// Every library of a libc that has probes defines one of these.
+pub const TELLTALE_NAMES: [&str; 2] = ["dlopen", "sigaction"];
+
+/// A loader cannot be followed without the probes of this name.
+pub const LINK_MAP_HOOK: &str = "_dl_debug_state";
+const BEFORE_MAIN: &str = "the call of main";
+const SEARCH: &str = "the search for libraries";
+const MESSAGES: &str = "the loader's messages";
+const EXIT_HANDLERS: &str = "exit handlers";
+
+type Functions = [(&'static str, ProbeKind)];
+
+/// Of every libc. Their results are recorded too.
+const CALLS: &Functions = &[
+    ("fork", ProbeKind::Fork),
+    ("dlopen", ProbeKind::Dlopen),
+    ("dlmopen", ProbeKind::Dlmopen),
+    ("dlsym", ProbeKind::Dlsym),
+    ("dlvsym", ProbeKind::Dlvsym),
+    ("dlclose", ProbeKind::Dlclose),
+];
+
+const ENTRIES: &Functions = &[
+    ("raise", ProbeKind::Raise),
+    ("write", ProbeKind::Write),
+    ("setenv", ProbeKind::Setenv),
+    ("unsetenv", ProbeKind::Unsetenv),
+    ("putenv", ProbeKind::Putenv),
+    ("pthread_create", ProbeKind::CreateThread),
+    ("sigaction", ProbeKind::Sigaction),
+    ("kill", ProbeKind::Kill),
+    ("ptrace", ProbeKind::Ptrace),
+    ("exit", ProbeKind::Exit),
+    ("_exit", ProbeKind::ImmediateExit),
+    ("__cxa_atexit", ProbeKind::RegisterExitHandler),
+];
+
+pub fn is_loader_name(file_name: &str) -> bool {
+    LIBCS.iter().any(|libc| (libc.is_loader_name)(file_name))
+}
+
+pub fn is_libc_name(file_name: &str) -> bool {
+    LIBCS.iter().any(|libc| (libc.is_libc_name)(file_name))
+}
+
+pub fn is_own_library(file_name: &str) -> bool {
+    LIBCS.iter().any(|libc| (libc.is_own_library)(file_name))
+}
+
+pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
+    LIBCS.iter().flat_map(|libc| (libc.sites)(linkage, source, code)).collect()
+}
+
+pub fn before_main(linkage: &Linkage) -> Option<Site> {
+    LIBCS.iter().find_map(|libc| (libc.before_main)(linkage))
+}
+
+pub fn loader(linkage: &Linkage) -> Option<Loader> {
+    LIBCS.iter().find_map(|libc| (libc.loader)(linkage))
+}
+
+/// Whether a missing probe at this place may let a `dlopen` or `dlclose` go unseen.
+pub fn affects_handle_counts(what: &str) -> bool {
+    let mut entries = ENTRIES.iter().chain(LIBCS.iter().flat_map(|libc| libc.own_entries));
+    !entries.any(|(name, _)| *name == what)
+        && !["fork", "execve", BEFORE_MAIN].iter().any(|name| what.ends_with(name))
+}
+
+/// The probes of [`CALLS`], [`ENTRIES`] and a libc's `own_entries`, at each definition that `is_wanted`.
+fn function_sites(
+    linkage: &Linkage,
+    own_entries: &Functions,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> Vec<Site> {
+    let mut sites = Vec::new();
+    // A lookup by name would give only the newest version of each.
+    for (name, definition) in linkage.definitions().filter(|(name, _)| is_wanted(name)) {
+        let kind_in = |table: &Functions| table.iter().copied().find(|(known, _)| known.as_bytes() == name);
+        let entry = kind_in(ENTRIES).or_else(|| kind_in(own_entries));
+        sites.extend(kind_in(CALLS).map(|(name, kind)| Site::call(name, definition.address, kind.into())));
+        sites.extend(entry.map(|(name, kind)| Site::entry(name, definition.address, kind.into())));
+    }
+    sites
+}

@@ -37,6 +37,14 @@ pub enum Gap {
     },
     /// Recording stopped before the process did, or only its end is left.
     EndsInCore,
+    /// The process is still traced, but recording in it could have changed what it does.
+    RecorderStopped {
+        reason: String,
+    },
+    OverwrittenRing,
+    UnreadableMemory {
+        reason: String,
+    },
 }
 
 impl fmt::Display for Gap {
@@ -69,6 +77,14 @@ impl fmt::Display for Gap {
                 write!(formatter, "was not traced to its end, so its last events come from its core")
             }
             Self::DroppedRecords { count } => write!(formatter, "lost {count} events"),
+            Self::RecorderStopped { reason } => write!(formatter, "{reason}, {BLIND} from then on"),
+            Self::OverwrittenRing => {
+                write!(formatter, "wrote over the recorder's memory, so some events are lost or wrong")
+            }
+            Self::UnreadableMemory { reason } => write!(
+                formatter,
+                "could not be read ({reason}), so its faults have no stacks, and what it loaded has no probes"
+            ),
         }
     }
 }

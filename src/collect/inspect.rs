@@ -164,8 +164,8 @@ impl Collector {
             ..FaultDetail::default()
         };
         if info.signal == Signal::ABRT {
-            detail.abort_message =
-                self.abort_message(at, memory).or_else(|| self.process(at).output.abort_message());
+            let message = self.abort_message(at, memory).or_else(|| self.process(at).output.abort_message());
+            detail.abort_message = message.map(|text| self.secrets.message(&text));
         }
         if info.code <= 0 || [Signal::TRAP, Signal::SYS].contains(&info.signal) {
             return detail;

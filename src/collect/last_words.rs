@@ -123,7 +123,7 @@ impl Output {
         if is_runtimes_own(&message) {
             Some(message.as_str().into())
         } else {
-            super::privacy::command_line([message.as_bytes()]).pop()
+            Some(super::privacy::argument(message.as_bytes()))
         }
     }
 

@@ -31,6 +31,7 @@ use self::callbacks::Callbacks;
 use self::calls::OpenCalls;
 use self::fold::Folder;
 use self::last_words::Output;
+use self::privacy::Secrets;
 use crate::elf::{ElfFile, FileStore};
 use crate::inject::{UserProbe, Writer};
 use crate::supervisor::{Content, ExecFacts, Message};
@@ -45,6 +46,7 @@ pub struct Collector {
     stack_ids: FxHashMap<Stack, StackId>,
     folder: Folder,
     user_probes: Vec<UserProbe>,
+    secrets: Secrets,
     /// Of each file when it was loaded.
     stamps: FxHashMap<LibraryId, FileStamp>,
     pub tables: Tables,
@@ -86,6 +88,7 @@ impl Collector {
             stack_ids: FxHashMap::default(),
             folder: Folder::default(),
             user_probes,
+            secrets: Secrets::default(),
             stamps: FxHashMap::default(),
             tables: Tables::default(),
             library_files: FxHashMap::default(),
@@ -108,7 +111,8 @@ impl Collector {
             }
             Content::Exec(facts) => {
                 self.processes.insert(at.pid, Process { vdso: facts.vdso, ..Process::default() });
-                self.emit(at, EventKind::Exec(Arc::new(program(&facts))));
+                let program = program(&facts, &mut self.secrets);
+                self.emit(at, EventKind::Exec(Arc::new(program)));
             }
             Content::Program(file) => self.process(at).program = Some(file),
             Content::RecorderInstalled { base } => {
@@ -191,13 +195,14 @@ impl Collector {
     }
 }
 
-fn program(facts: &ExecFacts) -> Program {
-    fn strings(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn program(facts: &ExecFacts, secrets: &mut Secrets) -> Program {
+    fn strings(block: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
         block.split_inclusive(|&byte| byte == 0).map(|string| string.strip_suffix(b"\0").unwrap_or(string))
     }
+    secrets.learn(strings(&facts.environment));
     Program {
         path: facts.path.clone(),
-        arguments: privacy::command_line(strings(&facts.command_line)),
+        arguments: secrets.command_line(strings(&facts.command_line)),
         directory: facts.directory.as_path().into(),
         environment: strings(&facts.environment).filter_map(privacy::variable).collect(),
     }

@@ -63,7 +63,8 @@ impl Narrator {
     }
 
     pub fn exec(&mut self, facts: &ExecFacts) {
-        self.tell(self.pid, EventKind::Exec(Arc::new(program(facts))));
+        let program = program(facts, &mut self.collector.secrets);
+        self.tell(self.pid, EventKind::Exec(Arc::new(program)));
     }
 
     pub fn load(&mut self, tid: Tid, library: Library, file: Option<Arc<ElfFile>>) {
@@ -109,6 +110,7 @@ impl Narrator {
             ArgumentReader { map: &map, tables, memory, symbolizer }.read(unwinder, registers, info.address);
         let mut unwound = unwinder.unwind(registers, memory, &*map);
         complete(&mut unwound.stack, &mut detail);
+        detail.abort_message = detail.abort_message.map(|text| self.collector.secrets.message(&text));
         let snapshot = Some(Snapshot { stack: self.intern(unwound.stack), positions: unwound.positions });
         let SignalInfo { signal, code, sender, .. } = info;
         let delivery = Delivery { signal, code, sender, snapshot, fault: Some(Box::new(detail)) };

@@ -1,0 +1,83 @@
+//! What a name says of its value.
+
+/// The variables that steer loaders and runtimes, or tell a process its rank.
+const KEPT_PREFIXES: &[&str] = &[
+    "LD_",
+    "GLIBC_TUNABLES",
+    "MALLOC_",
+    "OMPI_MCA_",
+    "OMPI_COMM_WORLD_",
+    "OPAL_",
+    "PRTE_MCA_",
+    "PMIX_MCA_",
+    "PMIX_RANK",
+    "PMIX_NAMESPACE",
+    "PMI_RANK",
+    "PMI_ID",
+    "PMI_SIZE",
+    "PMI_FD",
+    "PMI_PORT",
+    "PMI_JOBID",
+    "MPICH_",
+    "MPIR_CVAR_",
+    "MV2_",
+    "I_MPI_",
+    "UCX_",
+    "FI_",
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "MKL_",
+    "OPENBLAS_",
+    "CUDA_VISIBLE_",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "SLURM_PROCID",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+    "SLURM_NTASKS",
+    "SLURM_MPI_TYPE",
+    "FLUX_JOB_",
+    "FLUX_TASK_",
+    "FLUX_PMI_",
+    "PALS_RANKID",
+    "PALS_APID",
+];
+
+/// `precondition_transports` is Open MPI's job key.
+const CREDENTIAL_WORDS: &[&str] = &[
+    "token",
+    "secret",
+    "pass",
+    "pwd",
+    "key",
+    "auth",
+    "cred",
+    "jwt",
+    "cookie",
+    "bearer",
+    "uuid",
+    "signature",
+    "precondition_transports",
+];
+
+pub fn names_a_credential(name: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    CREDENTIAL_WORDS.iter().any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some())
+}
+
+pub fn keeps_value_of(name: &[u8]) -> bool {
+    (name == b"PATH" || KEPT_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())))
+        && !names_a_credential(name)
+}
+
+/// As in `env NAME=value` and `mpirun -x NAME=value`, which are treated as the environment is.
+pub fn is_other_variable(name: &[u8]) -> bool {
+    let name = [&b"-x"[..], b"-e"].iter().find_map(|option| name.strip_prefix(*option)).unwrap_or(name);
+    let name = &name[name.iter().take_while(|byte| b"'\"".contains(byte)).count()..];
+    let is_variable = name.first().is_some_and(|&first| first.is_ascii_uppercase() || first == b'_')
+        && name.iter().all(|&byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    is_variable && !keeps_value_of(name)
+}

@@ -51,6 +51,10 @@ fn numbers_in(folder: &Path) -> Vec<Tid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+pub fn processes() -> Vec<Pid> {
+    numbers_in("/proc".as_ref())
+}
+
 /// In the order they were started.
 pub fn threads(pid: Pid) -> Vec<Tid> {
     numbers_in(&path(pid, "task"))
@@ -59,7 +63,7 @@ pub fn threads(pid: Pid) -> Vec<Tid> {
 /// The processes of these threads and their descendants, except ldtrace: each with its parent, parents first.
 pub fn family(roots: &[Tid]) -> Vec<(Pid, Pid)> {
     let roots: Vec<_> = roots.iter().filter_map(|&root| Status::of(root).number("Tgid")).collect();
-    let others = numbers_in("/proc".as_ref()).into_iter().filter(|&pid| pid != std::process::id());
+    let others = processes().into_iter().filter(|&pid| pid != std::process::id());
     let parents: FxHashMap<_, _> = others.filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect();
     // Pids that were reused during the listing could form a loop.
     let lineage = |pid| std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(parents.len());

@@ -76,6 +76,7 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
             ..fate
         }));
         whole.not_seen.extend(report.not_seen.into_iter().filter(|gap| gaps.insert(gap.clone())));
+        report.stacks.into_iter().for_each(|group| group.add_to(&mut whole.stacks));
         whole.processes.extend(report.processes);
         whole.loads = whole.loads.saturating_add(report.loads);
         whole.timed_out |= report.timed_out;
@@ -102,6 +103,12 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
 fn missing_ranks(parts: &[Part]) -> Option<String> {
     const MAX_RANKS: u32 = 1 << 24;
     let size = parts.iter().filter_map(|part| part.head.placement.as_ref()?.size).max()?;
+    if parts.iter().all(|part| part.head.attached.is_some()) {
+        let missing = (size as usize).checked_sub(parts.len()).filter(|&count| count > 0)?;
+        return Some(format!(
+            "{missing} of {size} nodes left no trace, so nothing is known of that part of the job"
+        ));
+    }
     let present: FxHashSet<_> = parts.iter().filter_map(Part::rank).collect();
     let missing: Vec<_> = (0..size.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
     (!missing.is_empty())

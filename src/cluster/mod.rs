@@ -4,3 +4,4 @@ pub mod folder;
 pub mod launcher;
 pub mod merge;
 pub mod placement;
+pub mod step;

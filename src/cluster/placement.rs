@@ -10,7 +10,7 @@ use crate::procfs::{self, Status};
 const MAX_NAME_CHARS: usize = 96;
 const MAX_ANCESTORS: usize = 16;
 
-fn number(name: &str) -> Option<u32> {
+pub(super) fn number(name: &str) -> Option<u32> {
     std::env::var(name).ok()?.parse().ok()
 }
 

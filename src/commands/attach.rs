@@ -8,8 +8,9 @@ use ldtrace_model::trace::{Attachment, Head};
 use ldtrace_ui::shell_word;
 
 use super::output::TraceFile;
-use super::print;
 use super::recording::head_of_this_machine;
+use super::{print, say};
+use crate::cluster::step;
 use crate::cores::{LiveJob, Search};
 use crate::elf::FileStore;
 use crate::replay::Job;
@@ -21,20 +22,36 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
     ensure!(!options.pids.contains(&std::process::id()), "ldtrace cannot attach to itself");
     // Past `ulimit -f`, a write is then only an error.
     signals::set_mask(SignalSet::of(ldtrace_model::signal::Signal(libc::SIGXFSZ)));
-    let mut file = TraceFile::open(options.output.as_deref(), "attach".as_ref())?;
+    let placement = step::own_node();
+    if placement.is_some() && !step::is_first_on_its_node() {
+        return Ok(());
+    }
+    let roots = match placement {
+        Some(_) if options.pids.is_empty() => step::neighbours(),
+        _ => options.pids.clone(),
+    };
+    ensure!(
+        placement.is_some() || !roots.is_empty(),
+        "name the job's processes or its launcher; for a Slurm job, run: srun --jobid=JOB --overlap ldtrace attach"
+    );
+    let mut file = match &placement {
+        Some(placement) => TraceFile::in_folder(options.output.as_deref(), placement)?,
+        None => TraceFile::open(options.output.as_deref(), "attach".as_ref())?,
+    };
     let (store, storage) = (FileStore::default(), Storage::default());
     // No server is asked for anything while the job stands still.
     let search = Search { exe: None, sysroot: None, store: &store, servers: None };
     let symbolizer = Symbolizer::new(&storage, &options.symbols.debug_dir);
     let start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let LiveJob { pids, command, attachment, tables, events } =
-        supervisor::while_frozen(&options.pids, |frozen| LiveJob::read(frozen, &search, &symbolizer));
+        supervisor::while_frozen(&roots, |frozen| LiveJob::read(frozen, &search, &symbolizer));
     let root_pid = *pids.first().with_context(|| nothing_to_see(&attachment))?;
     let head = Head {
         command,
         root_pid,
         start_unix_ns: start.as_nanos() as u64,
         attached: Some(attachment),
+        placement,
         ..head_of_this_machine()
     };
 
@@ -46,6 +63,17 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
     }
     let mut report = rules::diagnose(&head, &job, &tables, &symbolizer);
     let footer = match file.finish(&report) {
+        // A thousand nodes would each print their own tree.
+        Ok(path) if head.placement.is_some() => {
+            let folder = path.parent().unwrap_or(&path).to_string_lossy();
+            if step::is_first_task() {
+                say(format_args!(
+                    "each node saves what it saw; to read them as one, run: ldtrace report {}",
+                    shell_word(&folder)
+                ));
+            }
+            return Ok(());
+        }
         Ok(path) => format!("; trace: {}", shell_word(&path.to_string_lossy())),
         Err(error) => format!("; {error:#}"),
     };
@@ -61,5 +89,9 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
 
 /// The processes of a job are nearly always refused for one reason.
 fn nothing_to_see(attachment: &Attachment) -> String {
-    attachment.not_seen.first().cloned().unwrap_or_else(|| "the processes have ended".into())
+    attachment
+        .not_seen
+        .first()
+        .cloned()
+        .unwrap_or_else(|| "none of the job's processes is running here".into())
 }

@@ -129,9 +129,7 @@ fn advice(command: &[OsString], doubtful: usize) -> String {
 
 fn rank_file(output: Option<&Path>, placement: &Placement) -> anyhow::Result<TraceFile> {
     supervisor::check_ptrace()?;
-    let folder = output.map_or_else(|| folder::default_name(&placement.job), Path::to_owned);
-    folder::create(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    TraceFile::create_unlocked(folder::file_of(&folder, placement))
+    TraceFile::in_folder(output, placement)
 }
 
 /// One rank that fails would end the whole job, so this becomes the program. It returns only if that cannot be run.

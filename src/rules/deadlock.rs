@@ -149,14 +149,23 @@ fn waiting(scene: &Scene, thread: &StalledThread) -> String {
     let is_system = |frame: &&Frame| frame.location.library.is_none_or(|library| scene.is_system(library));
     let called =
         scene.frames(&thread.at).iter().take_while(is_system).last().and_then(|&frame| scene.function(frame));
+    // Tail calls may have left none of the program's frames, and then the outermost is only the thread's start.
+    let called = match scene.own_frames(&thread.at).next() {
+        Some(_) => called,
+        None => thread.at.open_calls().last().map(|open| open.call.name().into()),
+    };
     let called = called.map(|name| format!(" in {name}")).unwrap_or_default();
+    let destructor = thread.at.open_calls().find_map(|open| match open.call {
+        Call::Destructor { library, .. } => Some(format!(" of {}", scene.library_name(library))),
+        _ => None,
+    });
     let holding = thread.at.open_calls().find_map(|open| match &open.call {
         Call::Constructor { library, .. } => {
             Some(format!(", in a constructor of {} under dlopen", scene.library_name(*library)))
                 .filter(|_| open.at.within.is_some())
         }
         Call::Dlclose { .. } if open.at.time_ns < thread.at.within.as_ref()?.at.time_ns => {
-            Some(", in a destructor under dlclose".into())
+            Some(format!(", in a destructor{} under dlclose", destructor.as_deref().unwrap_or_default()))
         }
         _ => None,
     });

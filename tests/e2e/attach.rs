@@ -140,3 +140,17 @@ fn a_rank_that_its_own_ldtrace_has_let_go_is_shown_without_that_ldtrace() {
     job.type_in("\n");
     job.expect("input");
 }
+
+#[test]
+fn threads_whose_own_frames_all_ended_in_jumps_are_named_by_their_calls() {
+    let scratch = Scratch::with(&["samples/mail-filter"]);
+    scratch.sh("gcc -shared -fPIC -O2 spam.c -o libspam.so && gcc -O2 main.c -o app");
+    let (_job, pid) = start(&scratch, "./app");
+    wait_until(|| attach(&scratch, &pid).stdout.contains("error[deadlock]"));
+    let summary = &scratch.report().findings[0].summary;
+    for part in
+        ["waits in dlclose for a thread", "destructor of libspam.so", "waits in dlsym for a loader lock"]
+    {
+        assert!(summary.contains(part), "{summary}");
+    }
+}

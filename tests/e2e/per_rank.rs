@@ -3,7 +3,7 @@
 use ldtrace_model::report::{Kind, Report, Severity};
 
 use crate::running::{built, built_by};
-use crate::support::{LDTRACE, Outcome, Scratch, TRACE, finish};
+use crate::support::{LDTRACE, Outcome, ROOT, Scratch, TRACE, cache, finish};
 
 fn per_rank(scratch: &Scratch, launcher: &[&str], job: &[&str]) -> Outcome {
     finish(&mut scratch.command(&[launcher, &[LDTRACE, "run", "-o", TRACE, "--"], job].concat()))
@@ -15,10 +15,9 @@ fn ranks(report: &Report) -> Vec<u32> {
     ranks
 }
 
-fn check_launcher(mpi: &str) {
-    let (scratch, mpirun) =
-        (built_by(&format!("mpicc.{mpi} -g"), &["mpi_rank_fails"]), format!("mpirun.{mpi}"));
-    let healthy = per_rank(&scratch, &[&mpirun, "-n", "2"], &["./mpi_rank_fails"]);
+fn check_launcher(compiler: &str, mpirun: &[&str]) {
+    let scratch = built_by(&format!("{compiler} -g"), &["mpi_rank_fails"]);
+    let healthy = per_rank(&scratch, &[mpirun, &["-n", "2"]].concat(), &["./mpi_rank_fails"]);
     assert_eq!(
         (healthy.ending().as_str(), &*healthy.stderr, healthy.stdout.lines().count()),
         ("exit 0", "", 2)
@@ -32,7 +31,7 @@ fn check_launcher(mpi: &str) {
         "{inits:#?}"
     );
 
-    let crashed = per_rank(&scratch, &[&mpirun, "-n", "3"], &["./mpi_rank_fails", "crash"]);
+    let crashed = per_rank(&scratch, &[mpirun, &["-n", "3"]].concat(), &["./mpi_rank_fails", "crash"]);
     assert_eq!(crashed.stderr.matches("error[crash]").count(), 1, "{crashed:#?}");
     let report = scratch.report();
     assert_eq!((ranks(&report), &report.findings[0].ranks[..]), (vec![0, 1, 2], &[1][..]));
@@ -48,12 +47,22 @@ fn check_launcher(mpi: &str) {
 
 #[test]
 fn under_open_mpi() {
-    check_launcher("openmpi");
+    check_launcher("mpicc.openmpi", &["mpirun.openmpi"]);
+}
+
+#[test]
+fn under_open_mpi_5() {
+    let prefix = Scratch::new().sh(&format!("'{ROOT}/scripts/fetch-openmpi' 5 '{}'", cache().display()));
+    let tools = format!("{}/bin", prefix.trim_end());
+    // Its launcher uses the loopback interface only on a host that has no other.
+    let alone = ["unshare", "--map-root-user", "--net", "sh", "-c", r#"ip link set lo up; exec "$@""#, "sh"];
+    let mpirun = [&format!("{tools}/mpirun"), "--oversubscribe"];
+    check_launcher(&format!("OMPI_CC=gcc '{tools}/mpicc'"), &[&alone[..], &mpirun].concat());
 }
 
 #[test]
 fn under_mpich() {
-    check_launcher("mpich");
+    check_launcher("mpicc.mpich", &["mpirun.mpich"]);
 }
 
 /// Runs one rank of four, as a Slurm step would.
@@ -101,4 +110,12 @@ fn a_batch_script_is_no_rank() {
     let scratch = Scratch::new();
     let outcome = per_rank(&scratch, &["env", "SLURM_JOB_ID=7", "SLURM_PROCID=0"], &["true"]);
     assert!(outcome.stderr.contains("nothing wrong found") && scratch.file(TRACE).is_file(), "{outcome:#?}");
+}
+
+#[test]
+fn the_events_of_a_whole_folder_come_without_complaint() {
+    let scratch = Scratch::new();
+    (0..4).for_each(|rank| assert!(as_rank(&scratch, rank, "", &["true"]).status.success()));
+    let outcome = scratch.ldtrace(&["events", "-e", "exit", TRACE]);
+    assert_eq!((&*outcome.stderr, outcome.stdout.lines().count()), ("", 4));
 }

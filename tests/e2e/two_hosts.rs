@@ -13,6 +13,7 @@ fn prepare(mpi: &str) -> Scratch {
         "hang.c",
         "#include <pthread.h>\npthread_mutex_t lock; int main(void) { for (;;) pthread_mutex_lock(&lock); }",
     );
+    scratch.write("job.py", "import os, time\ndef dawdle():\n  open('at' + os.environ['SLURM_PROCID'], 'w')\n  while not os.path.exists('go'): time.sleep(0.05)\ndawdle()\n");
     scratch.write("by_host", "#!/bin/sh\ncase $(hostname) in n2|second) age=old;; *) age=new;; esac\nLD_LIBRARY_PATH=$age exec ./sized\n");
     scratch.sh(
         "gcc hang.c -o hang; chmod +x by_host; mkdir old new
@@ -60,6 +61,19 @@ fn mpich_on_slurm() {
             "ldtrace run --timeout 1 -- srun -N2 ./hang",
             &["error[deadlock]", "ranks 0-1", "On n[1-2].", "status 124"],
         ),
+        (
+            "start",
+            "{ srun -N2 -n4 -J waiting python3 job.py >waited 2>&1; echo $? >ended; } & until ls at0 at1 at2 at3; do sleep 0.1; done",
+            &["status 0"],
+        ),
+        (
+            "attach",
+            "srun --jobid=$(squeue -h -n waiting -o %i) --overlap -N2 -n4 ldtrace attach -o hung.ldtrace",
+            &["run: ldtrace report hung.ldtrace\nstatus 0"],
+        ),
+        ("tree", "ldtrace report hung.ldtrace", &["ranks 0-3\n", "dawdle job.py:", "left as it was"]),
+        ("lost", "rm hung.ldtrace/*.n2.*; ldtrace report hung.ldtrace", &["1 of 2 nodes left no trace"]),
+        ("unharmed", "touch go; wait; cat ended", &["0\nstatus 0"]),
         (
             "doubt",
             "ldtrace run -- srun --comment x -N2 /bin/true",

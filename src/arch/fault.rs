@@ -3,7 +3,7 @@
 use ldtrace_model::event::AccessKind;
 use ldtrace_model::signal::Signal;
 
-use super::{Registers, x86_64};
+use super::Registers;
 use crate::memory::{Memory, read_value};
 
 const WIDEST_ACCESS: u64 = 64;
@@ -53,9 +53,15 @@ pub fn decode_fault(
     memory: &dyn Memory,
     reported: Option<u64>,
 ) -> Option<FaultingInstruction> {
-    if *registers.machine() == x86_64::MACHINE {
-        return x86_64::decode_instruction(registers, memory, reported);
-    }
+    (registers.machine().decode_fault)(registers, memory, reported)
+}
+
+/// For machines whose instructions are all one 32-bit word. The text is only that word.
+pub(super) fn decode_word(
+    registers: &Registers,
+    memory: &dyn Memory,
+    reported: Option<u64>,
+) -> Option<FaultingInstruction> {
     let mut accesses = (registers.machine().accesses)(registers, memory).into_iter();
     Some(FaultingInstruction {
         extension: None,

@@ -1,11 +1,10 @@
-//! What the unwinder has to know of an instruction set and its calling convention.
+//! What ldtrace has to know of an instruction set and its calling convention.
 
-use super::fault::{MemoryAccess, SignalFrame};
-use super::{Registers, aarch64, ppc64le, x86_64};
+use super::fault::{FaultingInstruction, MemoryAccess, SignalFrame};
+use super::instructions::InstructionSet;
+use super::{MACHINES, Registers};
 use crate::elf::ElfFile;
 use crate::memory::Memory;
-
-const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
 
 /// Its number and arguments.
 pub type SystemCall = (u64, [u64; 6]);
@@ -42,6 +41,10 @@ pub struct Machine {
     pub signal_frame: fn(u64, &dyn Memory) -> Option<SignalFrame>,
     /// The memory that the next instruction uses.
     pub accesses: fn(&Registers, &dyn Memory) -> Vec<MemoryAccess>,
+    /// The next instruction, given the address that the kernel reported for its fault.
+    pub(super) decode_fault: fn(&Registers, &dyn Memory, Option<u64>) -> Option<FaultingInstruction>,
+    /// Without one, values are not followed through its code.
+    pub(super) instruction_set: Option<&'static InstructionSet>,
     /// Whether the code just before this address is a call.
     pub(super) ends_in_call: fn(&ElfFile, u64) -> bool,
 }
@@ -60,6 +63,11 @@ impl Machine {
     /// The machine of a fault's stored registers: no two have as many.
     pub fn with_register_count(count: usize) -> Option<&'static Self> {
         MACHINES.into_iter().find(|machine| machine.register_names.len() == count)
+    }
+
+    /// How far a call lowers the stack.
+    pub const fn call_push_bytes(&self) -> u64 {
+        if self.link_register.is_some() { 0 } else { 8 }
     }
 
     /// The caller of a function that has not touched the stack yet.

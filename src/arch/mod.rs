@@ -1,19 +1,38 @@
 //! Everything that depends on the instruction set.
 //!
-//! Stacks and cores of every [`Machine`] are read on any host. Tracing needs the host's own module.
+//! The files here hold the logic that machines share. Each machine's folder fills in a [`Machine`], by which
+//! its stacks, cores and code are read on any host. The `host` folder in it is what tracing needs on that
+//! machine: a thread's registers, and the encoding of patches and stubs.
 
 mod aarch64;
-mod fault;
-mod machine;
 mod ppc64le;
-mod registers;
 mod x86_64;
 
+const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/host/mod.rs")]
+mod host;
+
+mod disassembly;
+mod fault;
+mod flow;
+mod instructions;
+mod machine;
+mod registers;
+mod stubs;
+mod thread;
+mod values;
+
+pub use disassembly::{Disassembly, Exit, IndirectCall, find_system_calls};
 pub use fault::{FaultingInstruction, SignalFrame, decode_fault};
+pub use flow::{Fate, Flow};
+pub use host::{JUMP_REACH, MACHINE, OPEN_CALLS, ThreadRegisters, VDSO_CLOCK_GETTIME, Windows, mark_thunk};
+pub use instructions::CodeSource;
 pub use machine::Machine;
 pub use registers::{PC, Registers, SP};
-#[cfg(target_arch = "x86_64")]
-pub use x86_64::*;
+pub use stubs::{Patch, Stubs};
+pub use thread::Bootstrapped;
+pub use values::{Origin, Place};
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("ldtrace runs on x86-64 Linux");
+pub const NAME: &str = MACHINE.name;
+pub const CALL_PUSH_BYTES: u64 = MACHINE.call_push_bytes();

@@ -1,7 +1,7 @@
 use ldtrace_model::event::AccessKind;
 
 use super::Registers;
-use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
+use super::fault::{MemoryAccess, SignalFrame, decode_word, field, signed_field};
 use super::machine::{Machine, SystemCall, instruction_before, pick, slots};
 use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
@@ -47,6 +47,8 @@ pub static MACHINE: Machine = Machine {
     signal_returns: &[SIGNAL_RETURN, QEMU_SIGNAL_RETURN],
     signal_frame,
     accesses: |registers, memory| access(registers, memory).into_iter().collect(),
+    decode_fault: decode_word,
+    instruction_set: None,
     ends_in_call,
 };
 

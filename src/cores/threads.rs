@@ -50,11 +50,7 @@ impl Walk {
 impl Remains<'_> {
     pub fn walk(&self, thread: &Thread, unwinder: &mut Unwinder) -> Walk {
         let (machine, memory) = (self.dump.machine, ReadAhead::new(self.memory));
-        let activity = match (machine.blocked_call)(&thread.kernel_words, self.memory) {
-            Some((number, arguments)) if number == machine.futex_call => Activity::Futex(arguments),
-            Some(_) => Activity::OtherSystemCall,
-            None => Activity::Running,
-        };
+        let activity = machine.activity(&thread.kernel_words, self.memory);
         let (stack, registers) = unwinder.unwind_with_registers(thread.registers, &memory, self.map);
         Walk {
             tid: thread.tid,

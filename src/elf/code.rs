@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use gimli::{CfaRule, UnwindContext};
+use object::LittleEndian as Le;
+use object::elf::FileHeader64;
+use object::read::elf::FileHeader;
 
 use super::{ElfFile, FrameTables, Linkage};
-use crate::arch::{CALL_PUSH_BYTES, CodeSource};
+use crate::arch::{CodeSource, Machine};
 
 pub struct FileCode<'a> {
     file: &'a ElfFile,
@@ -20,6 +23,10 @@ impl<'a> FileCode<'a> {
 }
 
 impl CodeSource for FileCode<'_> {
+    fn machine(&self) -> Option<&'static Machine> {
+        Machine::with_elf_code(FileHeader64::<Le>::parse(self.file.bytes()).ok()?.e_machine(Le))
+    }
+
     fn bytes_at(&self, address: u64) -> &[u8] {
         self.file.bytes_at(address)
     }
@@ -34,7 +41,8 @@ impl CodeSource for FileCode<'_> {
 
     fn is_entry(&self, address: u64) -> bool {
         let rule = self.frames.as_ref().and_then(|frames| frames.rule_at(address, &mut UnwindContext::new()));
-        rule.is_some_and(|rule| matches!(rule.cfa, CfaRule::RegisterAndOffset { offset, .. } if offset as u64 == CALL_PUSH_BYTES))
+        let pushed = self.machine().map(Machine::call_push_bytes);
+        rule.is_some_and(|rule| matches!(rule.cfa, CfaRule::RegisterAndOffset { offset, .. } if Some(offset as u64) == pushed))
     }
 
     fn own_function_behind(&self, slot: u64) -> Option<u64> {

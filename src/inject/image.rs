@@ -81,7 +81,9 @@ impl RecorderImage {
 
     pub(super) fn page_of_marks(&self, page: usize) -> Vec<u8> {
         let per_page = PAGE / MARK_BYTES;
-        arch::mark_thunks(page * per_page..(page + 1) * per_page, self.marks, self.mark_entry)
+        let thunk =
+            |number| arch::mark_thunk(number, self.marks + (number * MARK_BYTES) as u64, self.mark_entry);
+        (page * per_page..(page + 1) * per_page).flat_map(thunk).collect()
     }
 
     pub(super) fn code(&self, range: &Range<u64>) -> &[u8] {

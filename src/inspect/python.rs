@@ -3,8 +3,9 @@
 use ldtrace_model::tables::ScriptFrame;
 use ldtrace_probes::python::{self, Layout, Peek, SCRIPT_BYTES};
 
+use crate::arch::Flow;
 use crate::collect::AddressMap;
-use crate::elf::Linkage;
+use crate::elf::{FileCode, Linkage};
 use crate::memory::{Memory, ReadAhead};
 
 /// Every CPython exports it.
@@ -54,7 +55,7 @@ pub fn layout_of(linkage: &Linkage) -> Option<Layout> {
     Some(match minor_version {
         6 => {
             let interpreters =
-                crate::arch::first_variable_read(linkage.file.bytes_at(accessor.address), accessor.address)?;
+                Flow::new(&FileCode::of(linkage.file), accessor.address)?.slots_used().next()?;
             Layout { interpreters, thread_id: 152, position: 120, ..oldest }
         }
         7 => Layout { interpreters: in_runtime(24)?, ..oldest },

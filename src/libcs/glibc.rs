@@ -80,15 +80,14 @@ pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
 }
 
 fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> Vec<Site> {
-    const SYSTEM_CALLS: [(&str, i64, Probe); 3] = [
-        (SEARCH, libc::SYS_open, Probe { kind: ProbeKind::Opened, detail: 0 }),
-        (SEARCH, libc::SYS_openat, Probe { kind: ProbeKind::Opened, detail: 1 }),
-        (MESSAGES, libc::SYS_writev, Probe { kind: ProbeKind::LoaderOutput, detail: 0 }),
-    ];
+    let opens = arch::OPEN_CALLS
+        .iter()
+        .map(|&(number, detail)| (SEARCH, number, Probe { kind: ProbeKind::Opened, detail }));
+    let wanted = opens.chain([(MESSAGES, libc::SYS_writev, ProbeKind::LoaderOutput.into())]);
     let hook = linkage.address_of(LINK_MAP_HOOK);
     let text = linkage.file.segments.iter().filter(|segment| segment.is_executable);
     let system_calls = text.flat_map(|segment| {
-        SYSTEM_CALLS.into_iter().flat_map(|(what, number, probe)| {
+        wanted.clone().flat_map(|(what, number, probe)| {
             let calls = arch::find_system_calls(source, segment.addresses.clone(), number);
             calls.into_iter().map(move |after| Site::instruction(what, after, probe))
         })

@@ -91,16 +91,16 @@ impl Stopped {
         self.0
     }
 
-    fn id(&self) -> Pid {
+    pub fn id(&self) -> Pid {
         Pid::from_raw(self.0 as i32)
     }
 
     pub fn registers(&self) -> Option<ThreadRegisters> {
-        ptrace::getregs(self.id()).ok().map(ThreadRegisters)
+        ThreadRegisters::read(self)
     }
 
     pub fn set_registers(&self, registers: &ThreadRegisters) {
-        _ = ptrace::setregs(self.id(), registers.0);
+        registers.write(self);
     }
 
     pub fn signal_info(&self) -> Option<SignalInfo> {

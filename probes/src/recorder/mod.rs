@@ -6,7 +6,6 @@
 
 #![allow(unsafe_code)]
 
-#[path = "x86_64.rs"]
 pub mod arch;
 mod capture;
 mod doorbell;

@@ -45,7 +45,7 @@ pub(super) fn accesses(registers: &Registers, memory: &dyn Memory) -> Vec<Memory
     accesses.collect()
 }
 
-pub fn decode_instruction(
+pub(super) fn decode_instruction(
     registers: &Registers,
     memory: &dyn Memory,
     reported: Option<u64>,

@@ -2,12 +2,13 @@ use super::frames::{SIGNAL_RETURN, ends_in_call, signal_frame};
 use crate::arch::machine::{Machine, SystemCall, caller_by_frame_record, pick, slots};
 
 /// By DWARF number.
-pub const REGISTER_NAMES: [&str; 17] = [
+const REGISTER_NAMES: [&str; 17] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
     "r15", "rip",
 ];
+pub(super) const RAX: u16 = 0;
 const RBX: u16 = 3;
-const RBP: u16 = 6;
+pub(super) const RBP: u16 = 6;
 
 pub static MACHINE: Machine = Machine {
     name: "x86-64",
@@ -27,10 +28,12 @@ pub static MACHINE: Machine = Machine {
     signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: super::fault::accesses,
+    decode_fault: super::fault::decode_instruction,
+    instruction_set: Some(&super::instructions::INSTRUCTION_SET),
     ends_in_call,
 };
 
-pub(super) fn is_blocked(number: u64, result: u64) -> bool {
+fn is_blocked(number: u64, result: u64) -> bool {
     /// What the kernel holds in place of the result of a call that it will start again.
     const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
     number as i64 >= 0

@@ -16,7 +16,7 @@ use super::scene::Scene;
 use super::script::is_machinery;
 use super::symptom::Symptom;
 use super::use_after_dlclose::reused_range;
-use crate::arch::{Origin, REGISTER_NAMES};
+use crate::arch::{Machine, Origin};
 use crate::collect::is_runtime_message;
 use crate::replay::{Fault, Received};
 
@@ -122,8 +122,9 @@ fn own_fault(scene: &Scene, fault: &Received) -> Draft {
 /// The register that held the bad pointer, and which integer or pointer argument that is on every path.
 fn bad_argument(scene: &Scene, fault: &Received) -> Option<(&'static str, u8)> {
     let (frame, register) = (*scene.frames(&fault.at).first()?, fault.access()?.base_register?);
+    let machine = Machine::with_register_count(fault.delivery.fault.as_ref()?.registers.len())?;
     match scene.with_flow(frame, |flow| flow.register_at(frame.location.offset, register))? {
-        Origin::Argument(position) => Some((REGISTER_NAMES.get(usize::from(register))?, position)),
+        Origin::Argument(position) => Some((machine.register_names.get(usize::from(register))?, position)),
         _ => None,
     }
 }

@@ -1,5 +1,5 @@
 use super::Registers;
-use super::fault::{MemoryAccess, SignalFrame, field, signed_field};
+use super::fault::{MemoryAccess, SignalFrame, decode_word, field, signed_field};
 use super::machine::{Machine, SystemCall, caller_by_frame_record, instruction_before, pick, slots};
 use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
@@ -35,6 +35,8 @@ pub static MACHINE: Machine = Machine {
     signal_returns: &[SIGNAL_RETURN],
     signal_frame,
     accesses: |registers, memory| access(registers, memory).into_iter().collect(),
+    decode_fault: decode_word,
+    instruction_set: None,
     ends_in_call,
 };
 

@@ -1,24 +1,25 @@
 //! The registers of a thread in a ptrace stop, and the conventions of the recorder's assembly code.
 
-use super::MACHINE;
-use crate::arch::Registers;
+use nix::sys::ptrace;
 
-use crate::inspect::waits::Activity;
+use super::MACHINE;
+use crate::arch::{Bootstrapped, Registers};
+use crate::sys::ptrace::Stopped;
 
 const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
 
 #[derive(Clone, Copy)]
-pub struct ThreadRegisters(pub libc::user_regs_struct);
-
-/// What the bootstrap code got from the kernel. Each is an errno if the call failed.
-pub struct Bootstrapped {
-    pub image: u64,
-    pub ring: u64,
-    pub ring_descriptor: u64,
-    pub protection: u64,
-}
+pub struct ThreadRegisters(libc::user_regs_struct);
 
 impl ThreadRegisters {
+    pub fn read(thread: &Stopped) -> Option<Self> {
+        ptrace::getregs(thread.id()).ok().map(Self)
+    }
+
+    pub fn write(&self, thread: &Stopped) {
+        _ = ptrace::setregs(thread.id(), self.0);
+    }
+
     pub fn pc(&self) -> u64 {
         self.0.rip
     }
@@ -54,16 +55,6 @@ impl ThreadRegisters {
     /// Equal to `pthread_self()`.
     pub fn thread_pointer(&self) -> u64 {
         self.0.fs_base
-    }
-
-    pub fn activity(&self) -> Activity {
-        let r = &self.0;
-        let is_blocked = super::registers::is_blocked(r.orig_rax, r.rax);
-        match r.orig_rax as i64 {
-            libc::SYS_futex if is_blocked => Activity::Futex([r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9]),
-            0.. if is_blocked => Activity::OtherSystemCall,
-            _ => Activity::Running,
-        }
     }
 
     /// Whether the stop has just made a system call fail with EINTR.

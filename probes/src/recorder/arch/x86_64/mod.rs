@@ -1,5 +1,3 @@
-//! How the recorder is entered, and how it calls the kernel, on x86-64.
-
 use core::arch::{asm, global_asm};
 
 /// The DWARF numbers of the registers that a call preserves: rbx, rbp and r12 to r15.
@@ -8,7 +6,7 @@ pub const PRESERVED_REGISTERS: [u16; 6] = [3, 6, 12, 13, 14, 15];
 /// How far below the probed code's stack pointer a stub works.
 pub const RED_ZONE: i32 = 128;
 
-pub(super) mod syscall_number {
+pub mod syscall_number {
     pub const MMAP: usize = 9;
     pub const MUNMAP: usize = 11;
     pub const RT_SIGACTION: usize = 13;
@@ -24,7 +22,7 @@ pub(super) mod syscall_number {
 
 #[repr(C)]
 #[derive(Default)]
-pub(super) struct Stat {
+pub struct Stat {
     pub device: u64,
     pub inode: u64,
     pub links: u64,
@@ -45,24 +43,24 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn register(&self, dwarf_number: u16) -> u64 {
+    pub fn register(&self, dwarf_number: u16) -> u64 {
         self.registers[usize::from(dwarf_number) % 16]
     }
 
-    pub(super) fn sp(&self) -> u64 {
+    pub fn sp(&self) -> u64 {
         self.registers[7]
     }
 
-    pub(super) fn result(&self) -> u64 {
+    pub fn result(&self) -> u64 {
         self.registers[0]
     }
 
-    pub(super) fn arguments(&self) -> [u64; 6] {
+    pub fn arguments(&self) -> [u64; 6] {
         [5, 4, 1, 2, 8, 9].map(|number| self.register(number))
     }
 
     /// Meaningful only at a function's entry.
-    pub(super) fn return_address(&self) -> u64 {
+    pub fn return_address(&self) -> u64 {
         // SAFETY: the stub has just pushed below this word, so the stack is mapped here.
         unsafe { (self.sp() as *const u64).read_unaligned() }
     }
@@ -70,7 +68,7 @@ impl Context {
 
 /// # Safety
 /// The call must not invalidate memory that the job or the recorder uses.
-pub(super) unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
+pub unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
     let argument = |index| arguments.get(index).copied().unwrap_or(0usize);
     let result;
     // SAFETY: the kernel's calling convention; the caller vouches for the effect.
@@ -84,31 +82,20 @@ pub(super) unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N
 }
 
 /// Equal to `pthread_self()`. The loader sets it up early, but after its first probes.
-pub(super) fn thread_pointer() -> u64 {
+pub fn thread_pointer() -> u64 {
     let pointer;
     // SAFETY: the first word of the thread control block points to the block.
     unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
     pointer
 }
 
-unsafe extern "C" {
-    /// Sends the signal and returns the supervisor's reply, or zero.
-    pub(super) safe fn ldtrace_ring_bell(
-        pid: usize,
-        tid: usize,
-        signal: usize,
-        request: u64,
-        argument: u64,
-    ) -> u64;
-}
-
 global_asm!(
-    include_str!("x86_64.s"),
-    on_probe = sym super::capture::on_probe,
-    on_mark = sym super::marks::on_mark,
+    include_str!("entry.s"),
+    on_probe = sym crate::recorder::capture::on_probe,
+    on_mark = sym crate::recorder::marks::on_mark,
     red_zone = const RED_ZONE,
     options(att_syntax),
 );
 
 #[cfg(freestanding)]
-global_asm!(include_str!("x86_64_memory.s"), options(att_syntax));
+global_asm!(include_str!("memory.s"), options(att_syntax));

@@ -13,17 +13,18 @@ use std::ops::Range;
 use iced_x86::{Code, FlowControl, Instruction};
 use ldtrace_probes::probe::Probe;
 
-use super::code::{Disassembly, is_direct_jump, is_padding};
+use super::listing::{Listing, is_direct_jump, is_padding};
+use crate::arch::Disassembly;
 
 pub(super) const JUMP_BYTES: u64 = 5;
-pub(super) const SHORT_JUMP_BYTES: u64 = 2;
+const SHORT_JUMP_BYTES: u64 = 2;
 /// With a margin for the window that is hopped to.
 const HOP_REACH: u64 = 96;
 /// How far from its probe a window may reach, in instructions.
 const MAX_REACH: usize = 8;
 
 pub struct Windows<'a> {
-    pub(super) code: &'a Disassembly<'a>,
+    pub(super) code: Listing<'a>,
     /// From each window's start to its end.
     pub(super) ranges: BTreeMap<u64, u64>,
     /// Each runs just before the instruction at its address.
@@ -58,8 +59,13 @@ fn can_move(instruction: &Instruction) -> bool {
 
 impl<'a> Windows<'a> {
     /// The disassembly must be complete: a function added later could jump into a window.
-    pub fn new(code: &'a Disassembly<'a>) -> Self {
-        Self { code, ranges: BTreeMap::new(), probes: BTreeMap::new(), hops: BTreeMap::new() }
+    pub fn new(code: &Disassembly<'a>) -> Self {
+        Self {
+            code: Listing::of(code),
+            ranges: BTreeMap::new(),
+            probes: BTreeMap::new(),
+            hops: BTreeMap::new(),
+        }
     }
 
     /// Returns false, and changes nothing, if no probe fits there.

@@ -6,13 +6,19 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use ldtrace_model::{Pid, Tid};
-use ldtrace_probes::layout::{PRESERVED_REGISTERS, RecordHeader};
+use ldtrace_probes::layout::{LANES, PRESERVED_REGISTERS, RecordHeader};
 use ldtrace_probes::probe::Probe;
 use rustc_hash::FxHashMap;
 
 use crate::arch::Registers;
 use crate::memory::MemoryCopy;
 use crate::sys::mapping::RingMapping;
+
+#[cfg(test)]
+mod tests;
+
+/// More than a job can drop between two readings.
+const MAX_DROPPED: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Writer {
@@ -24,6 +30,8 @@ pub struct Ring {
     mapping: RingMapping,
     /// By the id that each thread sees itself as having, which differs in a pid namespace.
     writers: FxHashMap<Tid, Writer>,
+    /// How far each lane has been read. The ring has a copy, for the writers.
+    read: [u64; LANES],
 }
 
 /// Records in the order in which they were written.
@@ -32,6 +40,8 @@ pub struct Batch {
     pub(super) bytes: Vec<u8>,
     pub(super) entries: Vec<(u64, Writer, Range<usize>)>,
     pub dropped: u64,
+    /// The ring held something that the recorder cannot have written.
+    pub is_damaged: bool,
 }
 
 pub struct Record<'a> {
@@ -44,7 +54,7 @@ pub struct Record<'a> {
 
 impl Ring {
     pub fn new(memory_file: &File) -> io::Result<Self> {
-        Ok(Self { mapping: RingMapping::new(memory_file)?, writers: FxHashMap::default() })
+        Ok(Self { mapping: RingMapping::new(memory_file)?, writers: FxHashMap::default(), read: [0; LANES] })
     }
 
     pub fn add_writer(&mut self, own_tid: Tid, writer: Writer) {
@@ -65,20 +75,38 @@ impl Ring {
         let ring = self.mapping.header();
         let horizon = ring.sequence.load(SeqCst);
         let mut batch = Batch { dropped: ring.dropped.swap(0, Relaxed), ..Batch::default() };
-        for (index, lane) in ring.lanes.iter().enumerate() {
-            let (written, read) = (lane.written.load(Acquire), lane.read.load(Relaxed));
-            if written == read {
+        batch.is_damaged = self.reopen() || batch.dropped > MAX_DROPPED;
+        for (index, (lane, read)) in ring.lanes.iter().zip(&mut self.read).enumerate() {
+            let written = lane.written.load(Acquire);
+            let is_intact = lane.read.load(Relaxed) == *read;
+            if is_intact && written == *read {
                 continue;
             }
             let start = batch.bytes.len();
-            let (offset, length) = (read.wrapping_sub(lane.base.load(Relaxed)), written.wrapping_sub(read));
+            let (offset, length) = (read.wrapping_sub(lane.base.load(Relaxed)), written.wrapping_sub(*read));
             self.mapping.copy_lane(index, offset as usize, length as usize, &mut batch.bytes);
             let taken = batch.index_from(start, horizon..ring.sequence.load(SeqCst), &self.writers);
-            batch.dropped = batch.dropped.saturating_add(taken.is_none().into());
-            lane.read.store(taken.map_or(written, |taken| read.wrapping_add(taken as u64)), Release);
+            batch.is_damaged |= !is_intact || taken.is_none();
+            *read = taken.map_or(written, |taken| read.wrapping_add(taken as u64));
+            lane.read.store(*read, Release);
+        }
+        if batch.is_damaged {
+            batch.dropped = 0;
         }
         batch.entries.sort_by_key(|&(sequence, ..)| sequence);
         batch
+    }
+
+    /// Undoes what would keep every writer out for good. Returns whether there was any of that.
+    fn reopen(&self) -> bool {
+        let ring = self.mapping.header();
+        let is_jammed = ring.lanes.iter().all(|lane| lane.owner.load(Relaxed) != 0);
+        let mut was_shut = ring.closed.load(Relaxed) != 0 && ring.closed.swap(0, Relaxed) != 0;
+        for lane in ring.lanes.iter().filter(|_| is_jammed) {
+            let is_stranger = |owner| owner != 0 && !self.writers.contains_key(&owner);
+            was_shut |= lane.owner.fetch_update(Relaxed, Relaxed, |it| is_stranger(it).then_some(0)).is_ok();
+        }
+        was_shut
     }
 }
 
@@ -102,7 +130,8 @@ impl Batch {
     ) -> Option<usize> {
         let mut position = start;
         loop {
-            let header = header_of(&self.bytes[position..])?;
+            let header = header_of(&self.bytes[position..])
+                .filter(|header| header.sequence < too_new.end && Probe::from_word(header.probe).is_some())?;
             if too_new.contains(&header.sequence) {
                 return Some(position - start);
             }
@@ -118,7 +147,7 @@ impl Batch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.dropped == 0
+        self.entries.is_empty() && self.dropped == 0 && !self.is_damaged
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record<'_>> {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ldtrace_model::Pid;
 use ldtrace_model::signal::Signal;
-use nix::unistd::{getpgid, getpgrp};
+use nix::unistd::{getpgid, getpgrp, getppid};
 
 use super::Supervisor;
 use super::witness::Witness;
@@ -33,18 +33,24 @@ impl Forwarder {
     }
 
     pub fn on_own_signal(&mut self, info: SignalInfo) {
-        let is_about_a_tracee = info.signal.0 == libc::SIGCHLD && info.sender.is_none();
-        if is_about_a_tracee
+        // The job has children and a limit on processor time of its own.
+        let is_about_ldtrace = [libc::SIGCHLD, libc::SIGXCPU].contains(&info.signal.0) && info.sender.is_none();
+        if is_about_ldtrace
             || info.sender == Some(std::process::id())
             || info.sender == Some(self.witness.pid)
         {
             return;
         }
+        let was_for_the_group = self.witness.also_got(info);
+        // A server tells its parent that it is ready in this way.
+        if info.sender == Some(self.job) && !was_for_the_group {
+            return signals::send(getppid().as_raw() as Pid, info.signal, info.value);
+        }
         if info.signal.stops_by_default() || info.signal.0 == libc::SIGCONT {
             self.was_told_to_stop = info.signal.stops_by_default();
         }
         let shares_our_group = || getpgid(Some(nix::unistd::Pid::from_raw(self.job as i32))) == Ok(getpgrp());
-        if !(self.witness.also_got(info) && shares_our_group()) {
+        if !(was_for_the_group && shares_our_group()) {
             signals::send(self.job, info.signal, info.value);
         }
     }

@@ -194,7 +194,13 @@ impl Supervisor {
         let batch = installation
             .map(|installation| installation.ring.borrow_mut().drain())
             .filter(|batch| !batch.is_empty());
-        batch.map(|batch| self.send(Writer { pid, tid: pid }, Content::Records(batch))).is_some()
+        let Some(batch) = batch else { return false };
+        let writer = Writer { pid, tid: pid };
+        if batch.is_damaged {
+            self.send(writer, Content::Gap(Gap::OverwrittenRing));
+        }
+        self.send(writer, Content::Records(batch));
+        true
     }
 
     fn drain_all(&self) -> bool {

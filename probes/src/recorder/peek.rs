@@ -15,7 +15,7 @@ pub fn readable_bytes(start: u64, wanted: u64) -> u64 {
     readable.min(wanted)
 }
 
-fn to_end_of_page(address: u64) -> u64 {
+pub fn to_end_of_page(address: u64) -> u64 {
     PAGE as u64 - address % PAGE as u64
 }
 

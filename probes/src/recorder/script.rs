@@ -2,10 +2,8 @@
 
 use core::cell::Cell;
 
-use super::ring::Record;
 use super::{arch, config, kernel};
 use crate::layout::PAGE;
-use crate::probe::ProbeKind;
 use crate::python::{Peek, SCRIPT_BYTES};
 
 /// The process's own memory. Each page is tested once, since a test costs a system call.
@@ -34,14 +32,9 @@ impl Peek for OwnMemory {
     }
 }
 
-/// Apart, so that other processes do not pay for its buffer with their stacks.
+/// Returns how much of the buffer it filled. Apart, so that other processes do not pay with their stacks.
 #[inline(never)]
-pub fn submit() {
+pub fn encode(buffer: &mut [u8; SCRIPT_BYTES]) -> usize {
     let memory = OwnMemory { readable_pages: Default::default() };
-    let mut buffer = [0; SCRIPT_BYTES];
-    let mut record = Record::new(ProbeKind::Script.into(), 0, 0, [0; 8]);
-    record.texts[0] = config().python.script(&memory, arch::thread_pointer(), &mut buffer);
-    if !record.texts[0].is_empty() {
-        record.submit();
-    }
+    config().python.script(&memory, arch::thread_pointer(), buffer).len()
 }

@@ -54,18 +54,21 @@ pub fn nearest_callers(context: &Context) -> StackCopy<'_> {
 fn copy(context: &Context, limit: u64) -> StackCopy<'_> {
     let sp = context.sp();
     let main_depth = config().main_stack_top.wrapping_sub(sp);
-    let length = if main_depth < MAIN_STACK_REACH {
-        main_depth.min(limit)
+    let depth = if main_depth < MAIN_STACK_REACH {
+        main_depth
     } else {
         // glibc puts a thread's control block at the top of its stack.
         let thread_depth = arch::thread_pointer().wrapping_sub(sp);
-        let depth = if thread_depth < THREAD_STACK_REACH { thread_depth } else { FOREIGN_BYTES };
-        peek::readable_bytes(sp, depth.min(limit))
+        if thread_depth < THREAD_STACK_REACH { thread_depth } else { FOREIGN_BYTES }
     };
+    // Even the main stack has holes, where coroutines' stacks with guard pages are carved out of it.
+    let wanted = depth.min(limit);
+    let in_use = peek::to_end_of_page(sp.wrapping_sub(1)).wrapping_sub(1).min(wanted);
+    let length = in_use + peek::readable_bytes(sp.wrapping_add(in_use), wanted - in_use);
     StackCopy {
         wants_script: limit == MAX_BYTES && config().python.interpreters != 0,
         registers: PRESERVED_REGISTERS.map(|number| context.register(number)),
-        // SAFETY: within the main stack, or found readable above.
+        // SAFETY: in the page that the stack is at, or found readable above.
         memory: unsafe { core::slice::from_raw_parts(sp as *const u8, length as usize) },
     }
 }

@@ -112,7 +112,11 @@ impl Status {
     }
 
     pub fn signals(&self, name: &str) -> SignalSet {
-        SignalSet(self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0))
+        SignalSet(self.mask(name))
+    }
+
+    pub fn mask(&self, name: &str) -> u64 {
+        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
     }
 }
 

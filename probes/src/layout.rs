@@ -200,6 +200,8 @@ pub enum Request {
     Milestone,
     /// The argument points to [`Edits`].
     Edit,
+    /// A seccomp filter is about to be installed. The argument points to it, or is zero for the strict mode.
+    CheckFilter,
 }
 
 impl Request {
@@ -214,6 +216,7 @@ impl Request {
             Self::InspectExit,
             Self::Milestone,
             Self::Edit,
+            Self::CheckFilter,
         ]
         .into_iter()
         .find(|request| *request as u64 == word)

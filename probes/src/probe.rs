@@ -43,6 +43,9 @@ probe_kinds! {
     Sigaction,
     Kill,
     Ptrace,
+    Prctl,
+    /// libc's `syscall`.
+    SystemCall,
     Exit,
     ImmediateExit,
     RegisterExitHandler,

@@ -127,6 +127,8 @@ impl Collector {
             | ProbeKind::Script
             | ProbeKind::BeforeMain
             | ProbeKind::LinkMapChanged
+            | ProbeKind::Prctl
+            | ProbeKind::SystemCall
             | ProbeKind::Ptrace => {}
         }
         self.calls(at).script.clear();

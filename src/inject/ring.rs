@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use ldtrace_model::{Pid, Tid};
-use ldtrace_probes::layout::{LANES, PRESERVED_REGISTERS, RecordHeader};
+use ldtrace_probes::layout::{Config, LANES, PRESERVED_REGISTERS, RecordHeader};
 use ldtrace_probes::probe::Probe;
 use rustc_hash::FxHashMap;
 
+use super::RecorderImage;
 use crate::arch::Registers;
-use crate::memory::MemoryCopy;
+use crate::memory::{LiveMemory, MemoryCopy};
 use crate::sys::mapping::RingMapping;
 
 #[cfg(test)]
@@ -55,6 +56,12 @@ pub struct Record<'a> {
 impl Ring {
     pub fn new(memory_file: &File) -> io::Result<Self> {
         Ok(Self { mapping: RingMapping::new(memory_file)?, writers: FxHashMap::default(), read: [0; LANES] })
+    }
+
+    /// Makes one address space write to it no more, though others may.
+    pub fn disconnect(recorder: u64, memory: &LiveMemory) {
+        let pointer = recorder + RecorderImage::get().config + std::mem::offset_of!(Config, ring) as u64;
+        _ = memory.write(pointer, &0u64.to_ne_bytes());
     }
 
     pub fn add_writer(&mut self, own_tid: Tid, writer: Writer) {

@@ -60,6 +60,8 @@ const ENTRIES: &Functions = &[
     ("sigaction", ProbeKind::Sigaction),
     ("kill", ProbeKind::Kill),
     ("ptrace", ProbeKind::Ptrace),
+    ("prctl", ProbeKind::Prctl),
+    ("syscall", ProbeKind::SystemCall),
     ("exit", ProbeKind::Exit),
     ("_exit", ProbeKind::ImmediateExit),
     ("__cxa_atexit", ProbeKind::RegisterExitHandler),

@@ -24,6 +24,7 @@ impl Supervisor {
             Some(Request::StubsMapped) => self.use_stub_area(writer, argument),
             Some(Request::WriteMarks) => Some(self.write_marks(writer, argument).unwrap_or(Reply::NOBODY)),
             Some(Request::Edit) => Some(self.edit(writer, argument).unwrap_or(Reply::NOBODY)),
+            Some(Request::CheckFilter) => self.check_filter(writer, argument),
             Some(Request::InspectExit) => {
                 self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
                 None
@@ -119,8 +120,11 @@ impl Supervisor {
     }
 
     fn step_aside(&mut self, thread: Stopped, writer: Writer, target: Tid) {
-        let target =
-            if target == 0 { Some(writer.pid) } else { self.threads.get(&target).map(|thread| thread.pid) };
+        let target = if target == 0 {
+            Some(writer.pid)
+        } else {
+            self.thread_known_as(target, writer.tid).map(|it| it.pid)
+        };
         let Some(target) = target else { return self.resume(thread, None) };
         self.release(target, "the job has its own tracer for it", Some(&thread));
         if target == writer.pid {

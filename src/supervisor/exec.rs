@@ -1,18 +1,16 @@
 //! A process has a new program.
 
-use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
-
 use ldtrace_model::event::Gap;
 use ldtrace_model::{Pid, Tid};
-use nix::unistd::{getegid, geteuid};
+use nix::sys::resource::Resource;
 
 use super::tasks::Process;
-use super::{Content, ExecFacts, Supervisor};
+use super::{Content, ExecFacts, Supervisor, privileges};
 use crate::arch::ThreadRegisters;
 use crate::inject::{Bootstrap, StartingProgram, Writer};
-use crate::memory::{LiveMemory, Memory};
-use crate::procfs::{self, Auxv};
+use crate::memory::Memory;
+use crate::procfs::{self, Auxv, Status};
+use crate::sys::process;
 use crate::sys::ptrace::Stopped;
 
 impl Supervisor {
@@ -23,9 +21,13 @@ impl Supervisor {
         self.drain(pid);
         let is_being_released = self.is_being_released(pid);
         self.threads_of(pid).into_iter().for_each(|tid| self.remove_thread(tid, true));
-        let memory = LiveMemory::open(pid).ok().map(Arc::new);
-        self.processes
-            .insert(pid, Process { memory: memory.clone(), is_being_released, ..Process::default() });
+        let filters = self.processes.remove(&pid).map(|process| process.filters).unwrap_or_default();
+        let opened = self.open_memory(pid);
+        let memory = opened.as_ref().ok().cloned();
+        self.processes.insert(
+            pid,
+            Process { memory: memory.clone(), is_being_released, filters, ..Process::default() },
+        );
         self.add_thread(writer);
 
         let registers = thread.registers().filter(ThreadRegisters::is_native);
@@ -58,9 +60,10 @@ impl Supervisor {
         let outcome = match (registers, memory.as_deref().zip(first_file)) {
             _ if is_being_released => Ok(()),
             (None, _) => Err(Gap::ForeignArchitecture),
-            (_, None) => {
-                Err(Gap::RecorderNotInstalled { reason: "its file or its memory cannot be read".into() })
-            }
+            (_, None) => Err(Gap::RecorderNotInstalled {
+                reason: (opened.err().filter(|error| error.raw_os_error().is_none()))
+                    .map_or("its file or its memory cannot be read".into(), |error| error.to_string()),
+            }),
             (Some(registers), Some((memory, first_file))) => self.start(StartingProgram {
                 thread: &thread,
                 registers,
@@ -76,11 +79,17 @@ impl Supervisor {
 
     fn start(&mut self, program: StartingProgram) -> Result<(), Gap> {
         let (thread, pid) = (program.thread, program.thread.tid());
-        if has_lost_privileges(pid) {
+        let status = Status::of(pid);
+        if privileges::would_be_lost(&procfs::path(pid, "exe"), &status) {
             program.exec_again().map_err(|error| Gap::RecorderNotInstalled { reason: error.to_string() })?;
-            self.release(pid, "it is a privileged program, and would lose its privileges", Some(thread));
+            self.release(pid, privileges::REASON, Some(thread));
             return Ok(());
         }
+        if self.processes.get(&pid).is_some_and(|process| !process.filters.admit_the_recorder(&status)) {
+            let reason = "its seccomp filter may forbid the recorder's system calls".into();
+            return Err(Gap::RecorderNotInstalled { reason });
+        }
+        check_room(pid)?;
         let bootstrap = program.begin_bootstrap(&mut self.plans, self.job_start_seconds)?;
         self.processes.entry(pid).and_modify(|process| process.bootstrap = Some(bootstrap));
         Ok(())
@@ -107,14 +116,14 @@ impl Supervisor {
     }
 }
 
-/// Under root's ptrace the kernel grants them as usual.
-fn has_lost_privileges(pid: Pid) -> bool {
-    let executable = procfs::path(pid, "exe");
-    let changes_ids = |file: std::fs::Metadata| {
-        (file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw())
-            || (file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw())
-    };
-    !geteuid().is_root()
-        && (executable.metadata().is_ok_and(changes_ids)
-            || crate::sys::process::has_capabilities(&executable))
+/// The recorder's mappings count against these limits, and must not be what makes the job run out.
+fn check_room(pid: Pid) -> Result<(), Gap> {
+    const SMALLEST_LIMIT: u64 = 256 << 20;
+    for (resource, option) in [(Resource::RLIMIT_AS, 'v'), (Resource::RLIMIT_DATA, 'd')] {
+        if process::limit_of(pid, resource).is_some_and(|limit| limit < SMALLEST_LIMIT) {
+            let reason = format!("`ulimit -{option}` is under {} MB", SMALLEST_LIMIT >> 20);
+            return Err(Gap::RecorderNotInstalled { reason });
+        }
+    }
+    Ok(())
 }

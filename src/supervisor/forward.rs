@@ -34,7 +34,8 @@ impl Forwarder {
 
     pub fn on_own_signal(&mut self, info: SignalInfo) {
         // The job has children and a limit on processor time of its own.
-        let is_about_ldtrace = [libc::SIGCHLD, libc::SIGXCPU].contains(&info.signal.0) && info.sender.is_none();
+        let is_about_ldtrace =
+            [libc::SIGCHLD, libc::SIGXCPU].contains(&info.signal.0) && info.sender.is_none();
         if is_about_ldtrace
             || info.sender == Some(std::process::id())
             || info.sender == Some(self.witness.pid)

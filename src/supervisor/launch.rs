@@ -73,9 +73,11 @@ impl Launch {
         process::close_inherited(
             inherited.iter().copied().filter(|&descriptor| descriptor != libc::STDERR_FILENO),
         );
-        // ldtrace holds a descriptor for each process of the job.
-        _ = getrlimit(Resource::RLIMIT_NOFILE)
-            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        // The soft limits were meant for the job. ldtrace holds a descriptor for each process, and maps each file.
+        use Resource::{RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_NOFILE, RLIMIT_NPROC};
+        for limit in [RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_CPU, RLIMIT_NPROC] {
+            _ = getrlimit(limit).and_then(|(_, hard)| setrlimit(limit, hard, hard));
+        }
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Self {
             job: Job { pid, program: command[0].to_string_lossy().into_owned(), exec_result },

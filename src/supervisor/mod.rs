@@ -8,8 +8,10 @@ mod forward;
 mod freeze;
 mod launch;
 mod message;
+mod privileges;
 mod relay;
 mod release;
+mod seccomp;
 mod signal;
 mod tasks;
 mod timeout;
@@ -98,7 +100,7 @@ impl Supervisor {
             job_start_seconds,
             collector,
         };
-        supervisor.add_process(job.pid, None);
+        supervisor.add_process(job.pid, None, false);
         let ending = supervisor.follow_to_the_end();
         if supervisor.has_timed_out {
             supervisor.signal_everyone(Signal::KILL);
@@ -159,7 +161,7 @@ impl Supervisor {
             Stop::Trap if was_group_stopped => self.resume(thread, None),
             Stop::Trap => self.on_trap(thread),
             Stop::Clone { child } => {
-                self.on_clone(writer, child);
+                self.on_clone(writer, child, is_vfork(&thread));
                 self.resume(thread, None);
             }
             Stop::Exec { former_tid } => self.on_exec(thread, former_tid),
@@ -206,4 +208,8 @@ impl Supervisor {
     fn drain_all(&self) -> bool {
         self.processes.keys().filter(|&&pid| self.drain(pid)).count() > 0
     }
+}
+
+fn is_vfork(thread: &Stopped) -> bool {
+    thread.signal_info().is_some_and(|info| info.code >> 8 == libc::PTRACE_EVENT_VFORK)
 }

@@ -5,7 +5,7 @@ use ldtrace_model::event::Gap;
 use ldtrace_model::signal::Signal;
 
 use super::{Content, Supervisor};
-use crate::inject::Writer;
+use crate::inject::{Ring, Writer};
 use crate::procfs::Status;
 use crate::sys::ptrace::{self, Stopped};
 
@@ -16,6 +16,12 @@ impl Supervisor {
             return;
         };
         process.is_being_released = true;
+        // Its next tracer would see the doorbell, and a handler of its own might.
+        if let (Some(installation), Some(memory), None) =
+            (&process.installation, &process.memory, process.vfork_parent)
+        {
+            Ring::disconnect(installation.base, memory);
+        }
         self.report(Writer { pid, tid: pid }, Content::Gap(Gap::Released { reason: reason.to_owned() }));
         for tid in self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid)) {
             // A first thread that has exited never stops again.

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 
+use ldtrace_model::event::Ending;
 use ldtrace_model::signal::Signal;
 
 use super::{Content, Inspection, Occasion, Supervisor};
@@ -38,8 +39,29 @@ impl Supervisor {
         } else {
             self.report(writer, Content::Signal(info));
         }
+        if self.would_fault_for_ever(writer, info) {
+            return self.let_die(thread, writer, signal);
+        }
         hide_interruption(&thread, signal, registers);
         self.resume(thread, Some(signal));
+    }
+
+    /// The first process of a pid namespace dies of its own fault only if it is not traced.
+    fn would_fault_for_ever(&self, writer: Writer, info: SignalInfo) -> bool {
+        [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE].contains(&info.signal)
+            && info.code > 0
+            && self.threads.get(&writer.pid).is_some_and(|first| first.own_tid == 1)
+            && !Status::of(writer.tid).signals("SigCgt").contains(info.signal)
+    }
+
+    /// The thread faults again once it is detached. Only its parent will hear of that.
+    fn let_die(&mut self, thread: Stopped, Writer { pid, tid }: Writer, signal: Signal) {
+        thread.detach(None);
+        if tid == pid {
+            let others = self.threads_of(pid).into_iter().filter(|&other| other != pid);
+            others.for_each(|other| self.remove_thread(other, true));
+        }
+        self.on_ended(tid, Ending::Signal(signal));
     }
 
     /// A SIGCONT wakes every traced thread for a trap, even of a process that was not stopped.
@@ -95,7 +117,9 @@ pub(super) fn hide_interruption(thread: &Stopped, signal: Signal, mut registers:
     }
     let status = Status::of(thread.tid());
     let has_handler = status.signals("SigCgt").contains(signal);
-    if status.signals("SigIgn").contains(signal) || (signal.is_ignored_by_default() && !has_handler) {
+    // The first process of a pid namespace gets only the signals that it handles.
+    let has_no_effect = signal.is_ignored_by_default() || status.number("NStgid") == Some(1);
+    if status.signals("SigIgn").contains(signal) || (has_no_effect && !has_handler) {
         registers.restart_syscall();
         thread.set_registers(&registers);
     }

@@ -1,13 +1,16 @@
 //! The job's threads and processes as they come and go.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use ldtrace_model::event::Ending;
+use ldtrace_model::event::{Ending, Gap};
 use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Tid};
+use nix::sys::resource::{Resource, getrlimit};
 
+use super::seccomp::Filters;
 use super::{Content, Supervisor};
 use crate::inject::{Bootstrap, Installation, Probing, Writer};
 use crate::memory::LiveMemory;
@@ -16,6 +19,8 @@ use crate::sys::signals;
 
 /// A parent reports a child within microseconds, unless it was killed first.
 const ORPHAN_AGE: Duration = Duration::from_millis(500);
+/// For ldtrace's own files, and those that it opens for a moment.
+const SPARE_DESCRIPTORS: u64 = 20;
 
 pub struct Thread {
     pub pid: Pid,
@@ -32,6 +37,9 @@ pub struct Process {
     /// Waits for the recorder to map room for its stubs.
     pub unplaced: Option<Probing>,
     pub is_being_released: bool,
+    pub filters: Filters,
+    /// Whose memory it shares, and so whose recorder.
+    pub vfork_parent: Option<Pid>,
 }
 
 pub(super) fn own_tid(tid: Tid) -> Tid {
@@ -43,12 +51,46 @@ pub(super) fn own_tid(tid: Tid) -> Tid {
     }
 }
 
+fn unreadable(error: &io::Error) -> Gap {
+    let is_refused = error.kind() == io::ErrorKind::PermissionDenied;
+    Gap::UnreadableMemory { reason: if is_refused { "it is not dumpable".into() } else { error.to_string() } }
+}
+
 impl Supervisor {
-    pub(super) fn add_process(&mut self, pid: Pid, parent: Option<Pid>) {
-        let installation = parent.and_then(|parent| self.processes.get(&parent)?.installation.clone());
-        let memory = LiveMemory::open(pid).ok().map(Arc::new);
-        self.processes.insert(pid, Process { memory, installation, ..Process::default() });
-        self.add_thread(Writer { pid, tid: pid });
+    pub(super) fn add_process(&mut self, pid: Pid, parent: Option<Pid>, is_vfork: bool) {
+        let writer = Writer { pid, tid: pid };
+        let mut process = Process { vfork_parent: parent.filter(|_| is_vfork), ..Process::default() };
+        if let Some(parent) = parent.and_then(|parent| self.processes.get(&parent)) {
+            (process.installation, process.filters) = (parent.installation.clone(), parent.filters);
+        }
+        match self.open_memory(pid) {
+            Ok(memory) => process.memory = Some(memory),
+            Err(_) if parent.is_none() || Status::of(pid).has_ended() => {}
+            Err(error) => self.send(writer, Content::Gap(unreadable(&error))),
+        }
+        self.processes.insert(pid, process);
+        self.add_thread(writer);
+    }
+
+    /// Without a descriptor to spare, ldtrace could not even ask `/proc` what a signal will do.
+    pub(super) fn open_memory(&self, pid: Pid) -> io::Result<Arc<LiveMemory>> {
+        static LIMIT: LazyLock<u64> =
+            LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft));
+        if self.processes.len() as u64 + SPARE_DESCRIPTORS > (*LIMIT).max(SPARE_DESCRIPTORS + 1) {
+            return Err(io::Error::other("ldtrace needs a descriptor for each process; raise `ulimit -n`"));
+        }
+        LiveMemory::open(pid).map(Arc::new)
+    }
+
+    /// The thread that `asker` knows by this id.
+    pub(super) fn thread_known_as(&self, own_tid: Tid, asker: Tid) -> Option<&Thread> {
+        let namespace = |tid| procfs::link(tid, "ns/pid");
+        let mut threads = self.threads.iter().filter(|(_, thread)| thread.own_tid == own_tid);
+        let is_in_our_namespace = self.threads.get(&asker)?.own_tid == asker;
+        if is_in_our_namespace {
+            return self.threads.get(&own_tid);
+        }
+        threads.find(|&(&tid, _)| namespace(tid) == namespace(asker)).map(|(_, thread)| thread)
     }
 
     pub(super) fn add_thread(&mut self, writer: Writer) {
@@ -75,7 +117,7 @@ impl Supervisor {
         self.threads.iter().filter(|(_, thread)| thread.pid == pid).map(|(&tid, _)| tid).collect()
     }
 
-    pub(super) fn on_clone(&mut self, parent: Writer, child: Tid) {
+    pub(super) fn on_clone(&mut self, parent: Writer, child: Tid, is_vfork: bool) {
         if self.threads.contains_key(&child) {
             return;
         }
@@ -84,7 +126,7 @@ impl Supervisor {
             self.add_thread(Writer { pid: parent.pid, tid: child });
         } else {
             self.report(parent, Content::Fork { child });
-            self.add_process(child, Some(parent.pid));
+            self.add_process(child, Some(parent.pid), is_vfork);
         }
         if let Some((thread, stop, _)) = self.unannounced.remove(&child) {
             self.on_stop(thread, stop);
@@ -97,7 +139,7 @@ impl Supervisor {
             let status = Status::of(tid);
             let owner = status.number("Tgid").filter(|&pid| pid != tid).or(status.number("PPid"));
             match owner.filter(|pid| self.processes.contains_key(pid)) {
-                Some(pid) => self.on_clone(Writer { pid, tid: pid }, tid),
+                Some(pid) => self.on_clone(Writer { pid, tid: pid }, tid, false),
                 None => {
                     self.unannounced.remove(&tid).into_iter().for_each(|(thread, ..)| thread.detach(None))
                 }

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 
 use ldtrace_model::Pid;
+use nix::sys::resource::Resource;
 use nix::unistd::ForkResult;
 
 /// Runs `child` in a new process, which exits with the status that it returns.
@@ -45,6 +46,14 @@ pub fn close_inherited(descriptors: impl IntoIterator<Item = RawFd>) {
         unsafe { libc::close(descriptor) };
     }
     fill_standard_descriptors();
+}
+
+/// The soft limit of another process.
+pub fn limit_of(pid: Pid, resource: Resource) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: only writes `limit`.
+    let result = unsafe { libc::prlimit(pid as i32, resource as _, std::ptr::null(), &raw mut limit) };
+    (result == 0).then_some(limit.rlim_cur)
 }
 
 /// Whether running this file grants capabilities.

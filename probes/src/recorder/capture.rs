@@ -1,6 +1,7 @@
 //! What each kind of probe puts in its record.
 
 use super::arch::Context;
+use super::doorbell::hazards;
 use super::ring::{Record, Ring};
 use super::{config, doorbell, exec, objects, output, peek, stack};
 use crate::layout::Request;
@@ -94,7 +95,9 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             record.stack = (handler > 1).then(|| stack::rationed(context));
         }
         ProbeKind::Kill if second as i32 == 0 => return,
-        ProbeKind::Ptrace => return step_aside_for_tracer(first as u32, second as u32),
+        ProbeKind::Ptrace => return hazards::before_ptrace(first, second),
+        ProbeKind::Prctl => return hazards::before_prctl(first, second, third),
+        ProbeKind::SystemCall => return hazards::before_system_call(arguments),
         ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),
         ProbeKind::Kill
         | ProbeKind::TailJump
@@ -118,6 +121,10 @@ fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, statu
         record.stack = Some(stack::whole(context));
         record.submit();
     }
+    // It may be a child of `vfork` that was let go, and a bell that nobody answers would stop its parent's recording.
+    if exec::has_failed_in_this_thread() && config().inspects_every_exit == 0 {
+        return;
+    }
     let has_failed = status != 0 && objects::has_libraries() && !exec::has_failed_in_this_thread();
     if has_failed || config().inspects_every_exit != 0 {
         doorbell::ring(Request::InspectExit, has_failed.into());
@@ -125,16 +132,4 @@ fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, statu
         // ldtrace can read the destructors' records while the kernel takes the process apart.
         doorbell::ring(Request::Drain, 0);
     }
-}
-
-/// A thread can have only one tracer, and the job's own comes first.
-fn step_aside_for_tracer(request: u32, target: u32) {
-    const PTRACE_TRACEME: u32 = 0;
-    const PTRACE_ATTACH: u32 = 16;
-    const PTRACE_SEIZE: u32 = 0x4206;
-    match request {
-        PTRACE_TRACEME => doorbell::ring(Request::Release, 0),
-        PTRACE_ATTACH | PTRACE_SEIZE if target != 0 => doorbell::ring(Request::Release, target.into()),
-        _ => return,
-    };
 }

@@ -4,6 +4,8 @@
 //! if that signal is blocked. A signal that is ignored by default stops a traced thread and does nothing
 //! to an untraced one.
 
+pub mod hazards;
+
 use super::{arch, kernel, switch_off};
 use crate::layout::{Reply, Request};
 

@@ -10,8 +10,11 @@ use ldtrace_probes::layout::PAGE;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::Error;
+use crate::symbols::MAX_XZ_WINDOW_KB;
 
 const CHUNK_BYTES: usize = 128 << 10;
+/// A few megabytes of zstd can stand for this many zeroes.
+const MAX_UNPACKED_BYTES: u64 = 1 << 40;
 const MAGIC_BYTES: usize = 4;
 
 pub struct Source {
@@ -46,7 +49,9 @@ impl Source {
                 Box::new(zstd::Decoder::with_buffer(packed)?)
             }
             [0x04, 0x22, 0x4d, 0x18] => Box::new(Lz4Frames(lz4_flex::frame::FrameDecoder::new(packed))),
-            [0xfd, b'7', b'z', b'X'] => Box::new(lzma_rust2::XzReader::new(packed, true)),
+            [0xfd, b'7', b'z', b'X'] => {
+                Box::new(lzma_rust2::XzReader::new_mem_limit(packed, true, MAX_XZ_WINDOW_KB))
+            }
             [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
             _ => return Err(Error::of_magic(&magic)),
         };
@@ -61,6 +66,9 @@ impl Source {
 
     /// Makes at least this much readable, if the core is that long.
     pub fn unpack_to(&mut self, wanted: u64) -> Result<(), Error> {
+        if self.stream.is_some() && wanted > MAX_UNPACKED_BYTES {
+            return Err(Error::TooLarge("1 TiB to unpack"));
+        }
         let mut chunk = Vec::new();
         while let Some(stream) = self.stream.as_mut().filter(|_| self.length < wanted) {
             chunk.clear();

@@ -13,6 +13,8 @@ use crate::elf::{ElfFile, FileStore};
 
 /// It holds only function names, and takes a few megabytes for the largest libraries.
 const MAX_MINI_DEBUG_INFO_BYTES: u64 = 256 << 20;
+/// Four times what `xz -9` takes. The format allows 4 GB.
+pub const MAX_XZ_WINDOW_KB: u32 = 256 << 10;
 
 pub struct DebugPlaces<'a> {
     pub roots: Vec<PathBuf>,
@@ -30,7 +32,7 @@ pub fn hex(id: &[u8]) -> String {
     id.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn build_id(file: &ElfFile) -> Option<&[u8]> {
+pub fn build_id(file: &ElfFile) -> Option<&[u8]> {
     file.sections()?.build_id().ok()?
 }
 
@@ -93,7 +95,7 @@ pub fn supplementary(file: &ElfFile, places: &DebugPlaces, store: &FileStore) ->
 pub fn mini_debug_info(file: &ElfFile) -> Option<ElfFile> {
     let compressed = file.sections()?.section_by_name(".gnu_debugdata")?.data().ok()?;
     let mut bytes = Vec::new();
-    lzma_rust2::XzReader::new(compressed, true)
+    lzma_rust2::XzReader::new_mem_limit(compressed, true, MAX_XZ_WINDOW_KB)
         .take(MAX_MINI_DEBUG_INFO_BYTES)
         .read_to_end(&mut bytes)
         .ok()?;

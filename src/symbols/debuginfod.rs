@@ -1,7 +1,7 @@
 //! Fetches files by build id from the servers in `DEBUGINFOD_URLS`, into the cache that gdb and elfutils use.
 
 use std::cell::RefCell;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::debug_files::hex;
+use super::downloads::{Cached, DEBUG_FILE, Downloads, EXECUTABLE, has_build_id};
 
 /// `DEBUGINFOD_TIMEOUT`: how long a server may take to start answering.
 const ANSWER_SECONDS: u64 = 5;
@@ -17,14 +18,12 @@ const ANSWER_SECONDS: u64 = 5;
 const TOTAL_SECONDS: u64 = 60;
 /// `DEBUGINFOD_MAXSIZE`.
 const FILE_BYTES: u64 = 4 << 30;
-/// An empty file in the cache says for this long that no server has it.
-const MISS_LIFE: Duration = Duration::from_secs(600);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Debuginfod {
     /// One that fails is not asked again.
     servers: RefCell<Vec<String>>,
-    cache: PathBuf,
+    cache: Downloads,
     agent: ureq::Agent,
     time_left: RefCell<Duration>,
     max_bytes: u64,
@@ -66,7 +65,7 @@ impl Debuginfod {
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         (!servers.is_empty()).then(|| Self {
             servers: servers.into(),
-            cache,
+            cache: Downloads(cache),
             agent: config.build().into(),
             time_left: seconds("DEBUGINFOD_MAXTIME", TOTAL_SECONDS).into(),
             max_bytes: limit("DEBUGINFOD_MAXSIZE", FILE_BYTES),
@@ -74,28 +73,27 @@ impl Debuginfod {
         })
     }
 
-    /// The caller checks that the file is what it asked for. `name` is only for progress.
+    /// `name` is only for progress.
     pub fn debug_file(&self, id: &[u8], name: &str) -> Option<PathBuf> {
-        self.fetch(id, "debuginfo", name)
+        self.fetch(id, DEBUG_FILE, name)
     }
 
     pub fn executable(&self, id: &[u8], name: &str) -> Option<PathBuf> {
-        self.fetch(id, "executable", name)
+        self.fetch(id, EXECUTABLE, name)
     }
 
     fn fetch(&self, id: &[u8], kind: &str, name: &str) -> Option<PathBuf> {
-        let id = Some(hex(id)).filter(|id| !id.is_empty())?;
-        let path = self.cache.join(&id).join(kind);
-        match path.metadata() {
-            Ok(cached) if cached.len() > 0 => return Some(path),
-            Ok(miss) if miss.modified().ok()?.elapsed().is_ok_and(|age| age < MISS_LIFE) => return None,
-            _ => {}
+        let path = self.cache.path_of(Some(id).filter(|id| !id.is_empty())?, kind);
+        match self.cache.look_up(id, kind) {
+            Cached::File => return Some(path),
+            Cached::Miss => return None,
+            Cached::Nothing => {}
         }
         let servers = self.servers.borrow().clone();
         let mut all_said_no = !servers.is_empty();
         for server in servers {
-            let (url, start) = (format!("{server}/buildid/{id}/{kind}"), Instant::now());
-            let outcome = self.download(&url, &path, &format!("{kind} for {name}"));
+            let (url, start) = (format!("{server}/buildid/{}/{kind}", hex(id)), Instant::now());
+            let outcome = self.download(&url, id, &path, &format!("{kind} for {name}"));
             self.time_left.replace_with(|left| left.saturating_sub(start.elapsed()));
             match outcome {
                 Ok(true) => return Some(path),
@@ -109,14 +107,14 @@ impl Debuginfod {
                 }
             }
         }
-        if all_said_no && let Ok(miss) = self.new_file_for(&path) {
+        if all_said_no && let Ok(miss) = self.cache.new_file_for(&path) {
             _ = miss.persist(&path);
         }
         None
     }
 
     /// Returns whether the server has the file.
-    fn download(&self, url: &str, path: &Path, what: &str) -> anyhow::Result<bool> {
+    fn download(&self, url: &str, id: &[u8], path: &Path, what: &str) -> anyhow::Result<bool> {
         let mut body: Box<dyn Read> = match url.strip_prefix("file://") {
             Some(local) if Path::new(local).is_file() => Box::new(File::open(local)?),
             Some(_) => return Ok(false),
@@ -130,7 +128,8 @@ impl Debuginfod {
             }
         };
         (self.tell)(&format!("downloading {what}"));
-        let mut file = self.new_file_for(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let mut file =
+            self.cache.new_file_for(path).with_context(|| format!("cannot write {}", path.display()))?;
         let (mut buffer, mut total, mut told) = (vec![0; 64 << 10], 0, Instant::now());
         while let length @ 1.. = body.read(&mut buffer)? {
             total += length as u64;
@@ -142,17 +141,9 @@ impl Debuginfod {
             }
         }
         // A proxy's login page must not stay in the cache.
-        let mut magic = [0; 4];
-        _ = file.reopen()?.read_exact(&mut magic);
-        ensure!(magic == object::elf::ELFMAG, "what it sent is not an ELF file");
+        ensure!(has_build_id(file.path(), id), "what it sent is not an ELF file with that build id");
         file.persist(path)?;
+        self.cache.trim();
         Ok(true)
-    }
-
-    /// It gets its name once it is whole, since many ranks may share the cache.
-    fn new_file_for(&self, path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-        let folder = path.parent().unwrap_or(&self.cache);
-        fs::create_dir_all(folder)?;
-        tempfile::NamedTempFile::new_in(folder)
     }
 }

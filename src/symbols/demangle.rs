@@ -1,6 +1,21 @@
 //! Symbol names as their programmers wrote them, without parameter lists.
 
+use std::fmt::{self, Write};
+
 use cpp_demangle::DemangleOptions;
+
+/// A symbol may refer back to its own parts, so that each few bytes double the name.
+const MAX_NAME_BYTES: usize = 16 << 10;
+
+#[derive(Default)]
+struct BoundedName(String);
+
+impl Write for BoundedName {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() <= MAX_NAME_BYTES { Ok(()) } else { Err(fmt::Error) }
+    }
+}
 
 pub fn demangle(symbol: &str) -> String {
     // A symbol table may give a version after the name.
@@ -18,13 +33,16 @@ fn without_clone_suffix(symbol: &str) -> &str {
 }
 
 fn rust(symbol: &str) -> Option<String> {
-    rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"))
+    let mut name = BoundedName::default();
+    write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).ok().map(|()| name.0)
 }
 
 fn cpp(symbol: &str) -> Option<String> {
     let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
     let options = DemangleOptions::new().no_params().no_return_type();
-    let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
+    let mut bounded = BoundedName::default();
+    cpp_demangle::Symbol::new(mangled).ok()?.structured_demangle(&mut bounded, &options).ok()?;
+    let name = bounded.0;
     // Intel's compilers put a file's static functions in a namespace named after it.
     let inner = name
         .strip_prefix("_INTERNAL")

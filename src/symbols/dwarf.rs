@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 
 use gimli::{Dwarf, LittleEndian, SectionId};
-use object::{Object, ObjectSection};
+use object::{CompressedData, Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::{FrameState, SourceFrame, demangle};
 use crate::elf::{ElfFile, Reader};
+
+/// Real DWARF shrinks to about a fifth. A section that claims far more is left packed.
+const MAX_COMPRESSION_RATIO: u64 = 200;
+const ANY_RATIO_BYTES: u64 = 16 << 20;
 
 pub struct Lines<'a>(addr2line::Context<Reader<'a>>);
 
@@ -57,7 +61,12 @@ fn sections<'a>(file: &'a ElfFile, decompressed: &'a Arena<Vec<u8>>) -> Option<D
         let data = sections
             .section_by_name(id.name())
             .filter(|_| is_needed)
-            .map(|section| section.uncompressed_data());
+            .map(|section| section.compressed_data())
+            .transpose()?;
+        let is_plausible = |data: &CompressedData| {
+            data.uncompressed_size <= ANY_RATIO_BYTES.max(MAX_COMPRESSION_RATIO * data.data.len() as u64)
+        };
+        let data = data.filter(is_plausible).map(CompressedData::decompress);
         let bytes = match data.transpose()?.unwrap_or_default() {
             Cow::Borrowed(bytes) => bytes,
             Cow::Owned(bytes) => decompressed.alloc(bytes),

@@ -4,11 +4,13 @@ mod arguments;
 mod debug_files;
 mod debuginfod;
 mod demangle;
+mod downloads;
 mod dwarf;
 mod notebook;
 mod table;
 
 pub use arguments::FrameState;
+pub use debug_files::MAX_XZ_WINDOW_KB;
 pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use ldtrace_model::names::{SourceFrame, Symbol};

@@ -76,3 +76,54 @@ fn a_server_that_never_answers_is_given_up_once() {
         "{outcome:#?}"
     );
 }
+
+/// A stripped program's core, and a folder that serves its debug file. Also gives that file's place in the cache.
+fn served_from_a_folder() -> (Scratch, String) {
+    let scratch = crashed();
+    let id = scratch.sh("readelf -n app | sed -n 's/.*Build ID: //p'");
+    let id = id.trim();
+    scratch.sh(&format!("mkdir -p buildid/{id}; cp app buildid/{id}/debuginfo; strip --strip-debug app"));
+    (scratch, format!("cache/{id}/debuginfo"))
+}
+
+/// Returns whether the report has lines, and what was said besides.
+fn read_core(scratch: &Scratch, cache: &str) -> (bool, String) {
+    let script =
+        format!("umask 0; DEBUGINFOD_URLS=file://$PWD DEBUGINFOD_CACHE_PATH={cache} {LDTRACE} core core");
+    let outcome = finish(&mut scratch.command(&["sh", "-c", &script]));
+    assert!(outcome.status.success() && outcome.stdout.contains(NULL_STORE), "{outcome:#?}");
+    (outcome.stdout.contains(FAULTING_LINE), outcome.stderr)
+}
+
+#[test]
+fn the_cache_is_private_and_what_is_spoilt_there_is_fetched_again() {
+    let (scratch, file) = served_from_a_folder();
+    assert!(read_core(&scratch, "cache").0);
+    assert_eq!(scratch.sh("find cache -perm /077"), "");
+    assert_eq!(read_core(&scratch, "cache"), (true, String::new()));
+    for spoil in ["truncate -s 5000", "echo text >", "cp /bin/true", "chmod 666", "ln -sf $PWD/app"] {
+        scratch.sh(&format!("{spoil} {file}"));
+        let (has_lines, said) = read_core(&scratch, "cache");
+        assert!(has_lines && said.contains("downloading debuginfo for app"), "{spoil}: {said}");
+    }
+}
+
+#[test]
+fn a_cache_that_is_unwritable_or_open_to_others_costs_only_the_lines() {
+    let (scratch, file) = served_from_a_folder();
+    read_core(&scratch, "cache");
+    scratch.sh(&format!("chmod 777 $(dirname {file})"));
+    for cache in ["cache", "core/cache", "/proc/cache"] {
+        let (has_lines, said) = read_core(&scratch, cache);
+        assert!(!has_lines && said.contains("cannot write"), "{cache}: {said}");
+    }
+}
+
+#[test]
+fn a_full_cache_loses_its_oldest_downloads_and_nothing_else() {
+    let (scratch, file) = served_from_a_folder();
+    scratch.sh("mkdir -p cache/aa cache/bb cache/notes; cd cache
+        truncate -s 5G aa/debuginfo bb/executable notes/debuginfo; touch -d '2 days ago' aa/* notes/*");
+    assert!(read_core(&scratch, "cache").0);
+    scratch.sh(&format!("test ! -e cache/aa; ls {file} cache/bb/executable cache/notes/debuginfo"));
+}

@@ -115,7 +115,7 @@ fn retake_terminal() -> io::Result<()> {
 
 /// The files of this machine.
 #[derive(Default)]
-struct Installed(FileStore);
+pub struct Installed(FileStore);
 
 impl Files for Installed {
     fn needed(&self, library: &Library) -> Vec<String> {

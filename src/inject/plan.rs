@@ -71,7 +71,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn for_file(file: &ElfFile, wishes: &Wishes) -> Option<Self> {
+    pub fn for_file(file: &ElfFile, wishes: &Wishes) -> Option<Self> {
         let (source, linkage) = (FileCode::of(file), Linkage::of(file)?);
         let soname = linkage.soname().unwrap_or_default();
         let mut code = Disassembly::new(&source);

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 pub mod mapping;
+#[cfg(target_env = "gnu")]
+pub mod name_service;
 pub mod process;
 pub mod ptrace;
 pub mod signals;

@@ -5,6 +5,9 @@ use crate::event::Event;
 use crate::report::Report;
 use crate::tables::Tables;
 
+/// Each real event has a time of its own, and so takes bytes in the file however well it is compressed.
+const FREE_ITEMS: u64 = 1 << 16;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("this is not an ldtrace trace")]
@@ -33,6 +36,8 @@ pub struct TraceReader<R> {
     block: Vec<u8>,
     block_position: usize,
     segment: u32,
+    /// One more for each byte that is read.
+    items_allowed: u64,
     end: Option<End>,
 }
 
@@ -40,6 +45,14 @@ pub struct TraceReader<R> {
 enum End {
     Summary,
     Damage,
+    /// Something with a good checksum that this release does not know.
+    Addition,
+}
+
+struct Block {
+    kind: u8,
+    content: Vec<u8>,
+    packed_bytes: usize,
 }
 
 impl<R: Read + Seek> TraceReader<R> {
@@ -62,6 +75,7 @@ impl<R: Read + Seek> TraceReader<R> {
             block: Vec::new(),
             block_position: 0,
             segment: 0,
+            items_allowed: FREE_ITEMS,
             end: None,
         })
     }
@@ -83,7 +97,12 @@ impl<R: Read + Seek> TraceReader<R> {
 
     /// Whether the entries ran out before the end that a finished trace has.
     pub fn is_cut_short(&self) -> bool {
-        self.end == Some(End::Damage)
+        matches!(self.end, Some(End::Damage | End::Addition))
+    }
+
+    /// Whether they ran out at something that a later release has added to the format.
+    pub fn needs_newer_reader(&self) -> bool {
+        self.end == Some(End::Addition)
     }
 
     pub fn next_entry(&mut self) -> io::Result<Option<Entry>> {
@@ -107,21 +126,34 @@ impl<R: Read + Seek> TraceReader<R> {
             if self.block_position < self.block.len() {
                 if let Ok((item, rest)) = postcard::take_from_bytes(&self.block[self.block_position..]) {
                     self.block_position = self.block.len() - rest.len();
+                    let left = self.items_allowed.checked_sub(1);
+                    self.items_allowed = left.ok_or_else(|| past_limit("more events than it has bytes"))?;
                     return Ok(Some(item));
                 }
-                self.end = Some(End::Damage);
+                // Leaving it out could pair a call with the wrong return.
+                self.end = Some(End::Addition);
                 break;
             }
             match read_block(&mut self.input)? {
-                Some((block::EVENTS | block::CHECKPOINT, content)) => {
-                    (self.block, self.block_position) = (content, 0)
+                Some(Block { kind: block::EVENTS | block::CHECKPOINT, content, packed_bytes }) => {
+                    (self.block, self.block_position) = (content, 0);
+                    self.items_allowed += packed_bytes as u64;
                 }
-                Some((block::SUMMARY, _)) => self.end = Some(End::Summary),
-                _ => self.end = Some(End::Damage),
+                Some(Block { kind: block::SUMMARY, .. }) => self.end = Some(End::Summary),
+                Some(Block { kind: b'a'..=b'z', .. }) => {}
+                Some(Block { kind: block::HEAD, .. }) | None => self.end = Some(End::Damage),
+                Some(_) => self.end = Some(End::Addition),
             }
         }
         Ok(None)
     }
+}
+
+fn past_limit(what: &str) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("this trace unpacks to {what}, which is past ldtrace's limit"),
+    )
 }
 
 fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N]>> {
@@ -133,12 +165,12 @@ fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(input: &mut impl Read, kind: u8) -> io::Result<Option<T>> {
-    let block = read_block(input)?.filter(|(found, _)| *found == kind);
-    Ok(block.and_then(|(_, content)| serde_json::from_slice(&content).ok()))
+    let block = read_block(input)?.filter(|block| block.kind == kind);
+    Ok(block.and_then(|block| serde_json::from_slice(&block.content).ok()))
 }
 
 /// `None` if the block is incomplete or damaged.
-fn read_block(input: &mut impl Read) -> io::Result<Option<(u8, Vec<u8>)>> {
+fn read_block(input: &mut impl Read) -> io::Result<Option<Block>> {
     /// The most by which LZ4 can shrink anything.
     const MAX_RATIO: usize = 255;
 
@@ -146,7 +178,7 @@ fn read_block(input: &mut impl Read) -> io::Result<Option<(u8, Vec<u8>)>> {
     let (words, _) = words.as_chunks();
     let [packed_bytes, content_bytes, checksum] = [0, 1, 2].map(|index| u32::from_le_bytes(words[index]));
     let (packed_bytes, content_bytes) = (packed_bytes as usize, content_bytes as usize);
-    if packed_bytes > MAX_BLOCK_BYTES || content_bytes > MAX_BLOCK_BYTES.min(packed_bytes * MAX_RATIO) {
+    if packed_bytes > MAX_BLOCK_BYTES || content_bytes > packed_bytes * MAX_RATIO {
         return Ok(None);
     }
     let mut packed = Vec::new();
@@ -154,6 +186,13 @@ fn read_block(input: &mut impl Read) -> io::Result<Option<(u8, Vec<u8>)>> {
     if packed.len() != packed_bytes || super::checksum(kind, &packed) != checksum {
         return Ok(None);
     }
+    if content_bytes > MAX_BLOCK_BYTES {
+        return Err(past_limit(&format!("a block of more than {} MiB", MAX_BLOCK_BYTES >> 20)));
+    }
     let content = lz4_flex::block::decompress(&packed, content_bytes).ok();
-    Ok(content.filter(|content| content.len() == content_bytes).map(|content| (kind, content)))
+    Ok(content.filter(|content| content.len() == content_bytes).map(|content| Block {
+        kind,
+        content,
+        packed_bytes,
+    }))
 }

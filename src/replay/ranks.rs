@@ -51,7 +51,7 @@ impl Job {
             if let Some((_, rank)) = heads[index] {
                 standings[index] = Standing { role: Role::Helper, family: Some(rank) };
             }
-            for ancestor in self.ancestors(index).filter(|_| own.is_some()) {
+            for ancestor in self.ancestors(index).take_while(|_| own.is_some()) {
                 standings[ancestor] = Standing { role: Role::Launcher, family: None };
             }
         }

@@ -37,7 +37,7 @@ pub struct Installation {
     placed: Vec<(Probing, u64)>,
     /// Where the list of Python's interpreters is.
     interpreters: u64,
-    singletons: Vec<(&'static str, FileIdentity)>,
+    singletons: Vec<(usize, FileIdentity)>,
 }
 
 impl Probing {

@@ -1,19 +1,15 @@
-//! Works out, once for each file, where its probes go.
+//! Works out where a file's probes go.
 
-use std::rc::Rc;
-use std::sync::Arc;
-use std::thread::JoinHandle;
-
-use ldtrace_model::tables::FileIdentity;
 use ldtrace_probes::layout::{Loader, MAX_WATCHED_NAMES};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 use ldtrace_probes::python::Layout;
 use ldtrace_probes::{interfaces, runtimes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::{Until, Wishes};
 use crate::arch::{Disassembly, Exit, Stubs, Windows};
-use crate::elf::{ElfFile, FileCode, FileStore, Linkage};
+use crate::elf::{ElfFile, FileCode, Linkage};
 use crate::inspect::python;
 use crate::libcs;
 
@@ -57,15 +53,18 @@ impl Site {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub stubs: Stubs,
     pub unprobed: Vec<String>,
     /// Only a loader that can be followed has one.
+    #[serde(with = "as_bytes")]
     pub loader: Option<Loader>,
     pub has_leak_checker: bool,
+    #[serde(with = "as_bytes")]
     pub python: Option<Layout>,
-    /// The marker of the runtime that it is, of those that a process should have once.
-    pub singleton: Option<&'static str>,
+    /// Which of the runtimes that a process should have once it is.
+    pub singleton: Option<usize>,
     /// The user's probes that name this file, but no function in it.
     pub missing: Vec<String>,
 }
@@ -102,7 +101,7 @@ impl Plan {
             loader: libcs::loader(&linkage).filter(|_| is_followed),
             has_leak_checker: has_leak_checker(&linkage),
             python: python::layout_of(&linkage),
-            singleton: interfaces::SINGLETONS.into_iter().find(|name| linkage.defines(name)),
+            singleton: interfaces::SINGLETONS.into_iter().position(|name| linkage.defines(name)),
             missing,
         })
     }
@@ -155,38 +154,6 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
     (Stubs::generate(&windows), unprobed)
 }
 
-pub struct Plans {
-    pub wishes: Wishes,
-    known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
-    own_libc: Option<JoinHandle<Option<(FileIdentity, Plan)>>>,
-}
-
-impl Plans {
-    /// libc takes longest, and is nearly always ldtrace's own, so it is planned while the loader starts.
-    pub fn new(wishes: Wishes, files: Arc<FileStore>) -> Self {
-        let own_wishes = wishes.clone();
-        let own_libc = std::thread::Builder::new().spawn(move || {
-            crate::sys::signals::block_all();
-            let file = files.open_mapped_at(std::process::id(), libc::getpid as *const () as u64)?;
-            Some((file.identity, Plan::for_file(&file, &own_wishes)?))
-        });
-        Self { wishes, known: FxHashMap::default(), own_libc: own_libc.ok() }
-    }
-
-    pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {
-        let is_libc = |_: &mut _| {
-            file.path.file_name().is_some_and(|name| libcs::is_libc_name(&name.to_string_lossy()))
-        };
-        if let Some(Ok(Some((identity, plan)))) = self.own_libc.take_if(is_libc).map(JoinHandle::join) {
-            self.known.insert(identity, Some(Rc::new(plan)));
-        }
-        self.known
-            .entry(file.identity)
-            .or_insert_with(|| Plan::for_file(file, &self.wishes).map(Rc::new))
-            .clone()
-    }
-}
-
 /// The recorder asks for a stop only at objects that define one of these.
 pub(super) fn watched_name_hashes() -> [u32; MAX_WATCHED_NAMES] {
     let names = runtimes::functions().map(|function| function.name).chain(libcs::TELLTALE_NAMES).chain([
@@ -199,4 +166,20 @@ pub(super) fn watched_name_hashes() -> [u32; MAX_WATCHED_NAMES] {
         hashes[index] = object::elf::gnu_hash(name.as_bytes());
     }
     hashes
+}
+
+/// For the recorder's structures, which know nothing of serde.
+mod as_bytes {
+    use bytemuck::Pod;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<T: Pod, S: Serializer>(value: &Option<T>, output: S) -> Result<S::Ok, S::Error> {
+        value.as_ref().map(bytemuck::bytes_of).serialize(output)
+    }
+
+    pub fn deserialize<'de, T: Pod, D: Deserializer<'de>>(input: D) -> Result<Option<T>, D::Error> {
+        let bytes = Option::<&[u8]>::deserialize(input)?;
+        bytes.map(bytemuck::try_pod_read_unaligned).transpose().map_err(D::Error::custom)
+    }
 }

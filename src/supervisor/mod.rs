@@ -83,7 +83,7 @@ impl Supervisor {
         signals::block_all();
         let job_start_seconds = launch.start_seconds;
         let (mut job, witness) = launch.attach()?;
-        let plans = Plans::new(wishes, files.clone());
+        let plans = Plans::new(wishes);
         let mut supervisor = Self {
             root: job.pid,
             root_ending: None,

@@ -20,16 +20,16 @@ impl Write for BoundedName {
 pub fn demangle(symbol: &str) -> String {
     // A symbol table may give a version after the name.
     let symbol = symbol.split('@').next().unwrap_or(symbol);
-    rust(symbol)
-        .or_else(|| cpp(without_clone_suffix(symbol)))
-        .or_else(|| fortran(without_clone_suffix(symbol)))
-        .unwrap_or_else(|| without_clone_suffix(symbol).to_owned())
+    let whole = without_clone_suffix(symbol);
+    rust(symbol).or_else(|| cpp(whole)).or_else(|| fortran(whole)).unwrap_or_else(|| whole.to_owned())
 }
 
 /// Compilers name the pieces and specialised copies of `f` `f.cold`, `f.part.0` and so on.
 fn without_clone_suffix(symbol: &str) -> &str {
     let suffixes = [".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
-    &symbol[..suffixes.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len())]
+    let mut dots = symbol.match_indices('.').map(|(index, _)| symbol.split_at(index));
+    dots.find(|(_, rest)| suffixes.iter().any(|suffix| rest.starts_with(suffix)))
+        .map_or(symbol, |(name, _)| name)
 }
 
 fn rust(symbol: &str) -> Option<String> {

@@ -80,6 +80,8 @@ struct FileSymbols<'a> {
     file: &'a ElfFile,
     debug_file: OnceCell<Option<&'a ElfFile>>,
     table: OnceCell<SymbolTable<'a>>,
+    /// Stacks pass the same few places over and over, and demangling is dear.
+    named: RefCell<FxHashMap<u64, Option<Symbol>>>,
     lines: OnceCell<Option<Lines<'a>>>,
     links: OnceCell<Option<Arc<Links>>>,
 }
@@ -127,6 +129,7 @@ impl<'a> Symbolizer<'a> {
             file: self.keep(file),
             debug_file: OnceCell::new(),
             table: OnceCell::new(),
+            named: RefCell::default(),
             lines: OnceCell::new(),
             links: OnceCell::new(),
         })
@@ -178,7 +181,7 @@ impl Names for Symbolizer<'_> {
                 [Some(symbols.file), self.debug_file(&symbols).or_else(embedded)].into_iter().flatten(),
             )
         });
-        table.at(address, symbols.file)
+        symbols.named.borrow_mut().entry(address).or_insert_with(|| table.at(address, symbols.file)).clone()
     }
 
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame> {

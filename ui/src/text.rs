@@ -16,16 +16,30 @@ pub struct Plain<T>(pub T);
 
 impl<T: Display> Display for Plain<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let mut plain = String::new();
-        for character in self.0.to_string().chars() {
-            if is_active(character) {
-                plain.extend(character.escape_default())
-            } else {
-                plain.write_char(character)?
-            }
+        if formatter.width().or(formatter.precision()).is_some() {
+            return formatter.pad(&self.to_string());
         }
-        formatter.pad(&plain)
+        write!(Escaping(formatter), "{}", self.0)
     }
+}
+
+struct Escaping<W>(W);
+
+impl<W: fmt::Write> fmt::Write for Escaping<W> {
+    fn write_str(&mut self, mut text: &str) -> fmt::Result {
+        while let Some((before, active, after)) = split_at_active(text) {
+            write!(self.0, "{before}{}", active.escape_default())?;
+            text = after;
+        }
+        self.0.write_str(text)
+    }
+}
+
+fn split_at_active(text: &str) -> Option<(&str, char, &str)> {
+    // Nearly all text is printable ASCII, which needs no decoding.
+    let plain = text.bytes().position(|byte| !matches!(byte, b' '..=b'~'))?;
+    let (start, active) = text[plain..].char_indices().find(|&(_, character)| is_active(character))?;
+    Some((&text[..plain + start], active, &text[plain + start + active.len_utf8()..]))
 }
 
 /// A word for a command that the user may paste into a shell.
@@ -52,10 +66,9 @@ impl serde_json::ser::Formatter for EscapingFormatter {
         output: &mut W,
         mut fragment: &str,
     ) -> io::Result<()> {
-        while let Some((start, active)) = fragment.char_indices().find(|&(_, character)| is_active(character))
-        {
-            write!(output, "{}\\u{:04x}", &fragment[..start], u32::from(active))?;
-            fragment = &fragment[start + active.len_utf8()..];
+        while let Some((before, active, after)) = split_at_active(fragment) {
+            write!(output, "{before}\\u{:04x}", u32::from(active))?;
+            fragment = after;
         }
         output.write_all(fragment.as_bytes())
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -20,7 +21,10 @@ pub fn path(tid: Tid, name: &str) -> PathBuf {
 }
 
 pub fn read(tid: Tid, name: &str) -> Vec<u8> {
-    fs::read(path(tid, name)).unwrap_or_default()
+    // These files give no size, and `fs::read` would then creep up from 32 bytes in eight system calls.
+    let mut content = Vec::with_capacity(8 << 10);
+    let read = fs::File::open(path(tid, name)).and_then(|file| file.take(u64::MAX).read_to_end(&mut content));
+    read.map(|_| content).unwrap_or_default()
 }
 
 pub fn link(tid: Tid, name: &str) -> PathBuf {

@@ -7,6 +7,7 @@ mod backtraces;
 mod bad_input;
 mod cores;
 mod debug_info;
+mod documentation;
 mod event_filters;
 mod explain;
 mod explain_properties;

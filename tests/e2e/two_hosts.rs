@@ -4,7 +4,7 @@ use crate::running::built_by;
 use crate::support::{LDTRACE, ROOT, Scratch};
 
 /// A name for its output, a command, and what it must print.
-type Step<'a> = (&'a str, &'a str, &'a [&'a str]);
+pub type Step<'a> = (&'a str, &'a str, &'a [&'a str]);
 
 /// `by_host` runs a program with another copy of its library on the second host.
 fn prepare(mpi: &str) -> Scratch {
@@ -23,7 +23,7 @@ fn prepare(mpi: &str) -> Scratch {
     scratch
 }
 
-fn check(scratch: &Scratch, cluster: &str, steps: &[Step]) {
+pub fn check(scratch: &Scratch, cluster: &str, steps: &[Step]) {
     let script: String = steps
         .iter()
         .map(|(name, command, _)| format!("{command} >{name}.out 2>&1; echo \"status $?\" >>{name}.out\n"))

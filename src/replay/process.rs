@@ -224,7 +224,7 @@ impl Process {
     }
 
     fn add_gap(&mut self, gap: &Gap) {
-        if matches!(gap, Gap::DroppedRecords { .. } | Gap::EndsInCore)
+        if matches!(gap, Gap::DroppedRecords { .. } | Gap::OverwrittenRing | Gap::EndsInCore)
             || matches!(gap, Gap::Unprobed { library, what } if libcs::is_own_library(&library.file_name()) && libcs::affects_handle_counts(what))
         {
             self.image.libraries.distrust_counts();

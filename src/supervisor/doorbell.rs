@@ -3,18 +3,57 @@
 use std::sync::Arc;
 
 use ldtrace_model::Tid;
+use ldtrace_model::signal::Signal;
 use ldtrace_probes::layout::{Edits, LoadedObject, Reply, Request};
 
 use super::{Content, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
 use crate::elf::ElfFile;
-use crate::inject::{Probing, Writer};
+use crate::inject::{Probing, RecorderImage, Writer};
 use crate::memory::{Memory, read_value};
-use crate::procfs;
+use crate::procfs::{self, Status};
 use crate::sys::ptrace::Stopped;
+use crate::sys::signals::{self, SignalInfo, SignalSet};
 
 impl Supervisor {
+    pub(super) fn is_doorbell(&self, writer: Writer, registers: &ThreadRegisters) -> bool {
+        self.processes.get(&writer.pid).is_some_and(|process| {
+            process.bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.is_waiting(registers))
+                || process.installation.as_ref().is_some_and(|it| it.is_doorbell(registers.pc()))
+        })
+    }
+
+    /// To ring, a thread unblocks the doorbell's signal alone, and so may take one that the job had blocked.
+    pub(super) fn hold_back(
+        &mut self,
+        writer: Writer,
+        info: SignalInfo,
+        registers: &ThreadRegisters,
+    ) -> bool {
+        let is_in_recorder = self.processes.get(&writer.pid).is_some_and(|process| {
+            let offset = process.installation.as_ref().map(|it| registers.pc().wrapping_sub(it.base));
+            process.bootstrap.is_some() || offset.is_some_and(|offset| offset < RecorderImage::get().size)
+        });
+        let unblocked = [info.signal, Signal::KILL, Signal(libc::SIGSTOP)].map(|it| SignalSet::of(it).0);
+        let is_ringing =
+            is_in_recorder && Status::of(writer.tid).mask("SigBlk") == !unblocked.iter().sum::<u64>();
+        let thread = self.threads.get_mut(&writer.tid).filter(|_| is_ringing);
+        thread.map(|thread| thread.held_back.push(info)).is_some()
+    }
+
     pub(super) fn on_doorbell(&mut self, thread: Stopped, writer: Writer, mut registers: ThreadRegisters) {
+        // What arrives during this stop must wait until the recorder has put the job's own mask back.
+        signals::block_all_in(&thread);
+        for info in self.threads.get_mut(&writer.tid).into_iter().flat_map(|it| it.held_back.drain(..)) {
+            match info.code {
+                libc::SI_TKILL => signals::send_to_thread(writer.pid, writer.tid, info.signal),
+                _ => signals::send(writer.pid, info.signal, info.value),
+            }
+        }
+        if let Some(bootstrap) = self.processes.get_mut(&writer.pid).and_then(|it| it.bootstrap.take()) {
+            self.finish_bootstrap(writer.pid, bootstrap, &registers);
+            return self.resume(thread, None);
+        }
         self.drain(writer.pid);
         let (request, argument) = registers.doorbell();
         let request = Request::from_word(request);
@@ -51,7 +90,9 @@ impl Supervisor {
             return Some((program, object.bias));
         }
         let path = procfs::link(writer.tid, "cwd").join(name.as_path());
-        let by_name = self.files.find(object.stamp, &procfs::as_seen_by(writer.tid, name.as_path()), &path);
+        // The root of a process that is not dumpable is closed to ldtrace, but is usually its own.
+        let routes = [procfs::as_seen_by(writer.tid, name.as_path()), path.clone()];
+        let by_name = routes.iter().find_map(|route| self.files.find(object.stamp, route, &path));
         Some((by_name.or_else(|| self.files.open_mapped_at(writer.tid, object.dynamic))?, object.bias))
     }
 

@@ -58,7 +58,7 @@ impl Supervisor {
             base => self.files.open_mapped_at(pid, base),
         };
         let outcome = match (registers, memory.as_deref().zip(first_file)) {
-            _ if is_being_released => Ok(()),
+            (None, _) | (_, None) if is_being_released => Ok(()),
             (None, _) => Err(Gap::ForeignArchitecture),
             (_, None) => Err(Gap::RecorderNotInstalled {
                 reason: (opened.err().filter(|error| error.raw_os_error().is_none()))
@@ -83,6 +83,9 @@ impl Supervisor {
         if privileges::would_be_lost(&procfs::path(pid, "exe"), &status) {
             program.exec_again().map_err(|error| Gap::RecorderNotInstalled { reason: error.to_string() })?;
             self.release(pid, privileges::REASON, Some(thread));
+            return Ok(());
+        }
+        if self.is_being_released(pid) {
             return Ok(());
         }
         if self.processes.get(&pid).is_some_and(|process| !process.filters.admit_the_recorder(&status)) {

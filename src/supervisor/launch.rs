@@ -1,19 +1,23 @@
 //! Starts the job's first process as a shell would have, and attaches to it.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ldtrace_model::Pid;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::message::now_ns;
+use super::message::{ExecFacts, now_ns};
+use super::privileges;
 use super::witness::Witness;
 use crate::procfs::{self, Status};
 use crate::sys::{process, ptrace, signals};
+
+const LEAST_ADDRESS_SPACE: u64 = 128 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LaunchError {
@@ -25,7 +29,9 @@ pub enum LaunchError {
     NotRunnable { program: String, errno: Errno },
     #[error("ptrace was refused ({}): {cause}", errno.desc())]
     PtraceRefused { errno: Errno, cause: &'static str },
-    #[error("cannot start the job: {0}")]
+    #[error("ldtrace needs {} MB of address space, and `ulimit -v` allows less", LEAST_ADDRESS_SPACE >> 20)]
+    TooLittleMemory,
+    #[error("cannot start the job")]
     System(#[from] io::Error),
 }
 
@@ -42,6 +48,8 @@ pub struct Launch {
 
 pub struct Job {
     pub pid: Pid,
+    /// What it runs, if that would lose its privileges and so is not traced at all.
+    pub untraced: Option<ExecFacts>,
     program: String,
     /// Carries an errno if the exec fails.
     exec_result: PipeReader,
@@ -50,6 +58,7 @@ pub struct Job {
 impl Launch {
     /// Forks, so ldtrace must still have one thread. `inherited` are the descriptors that are the job's.
     pub fn new(command: &[OsString], inherited: &[RawFd]) -> Result<Self, LaunchError> {
+        check_memory()?;
         let arguments: Vec<_> = command
             .iter()
             .map(|word| CString::new(word.clone().into_vec()))
@@ -80,7 +89,12 @@ impl Launch {
         }
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Self {
-            job: Job { pid, program: command[0].to_string_lossy().into_owned(), exec_result },
+            job: Job {
+                pid,
+                untraced: privileged_command(command),
+                program: command[0].to_string_lossy().into_owned(),
+                exec_result,
+            },
             start_ns: now_ns(),
             start_unix_ns: since_epoch.as_nanos() as u64,
             start_seconds: since_epoch.as_secs().saturating_sub(1),
@@ -91,8 +105,9 @@ impl Launch {
 
     /// The calling thread becomes the tracer.
     pub(super) fn attach(mut self) -> Result<(Job, Witness), LaunchError> {
-        ptrace::seize(self.job.pid)
-            .map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(self.job.pid) })?;
+        if self.job.untraced.is_none() {
+            seize(self.job.pid)?;
+        }
         self.go.write_all(&[1])?;
         Ok((self.job, self.witness))
     }
@@ -119,22 +134,49 @@ impl LaunchError {
 
 /// Tries ptrace on a child that does nothing. Forks, so ldtrace must still have one thread.
 pub fn check_ptrace() -> Result<(), LaunchError> {
+    check_memory()?;
     let (mut wait, finish) = io::pipe()?;
     let mut finish = Some(finish);
     let pid = process::fork(|| {
         drop(finish.take());
         wait.read(&mut [0]).map_or(1, |_| 0)
     })?;
-    let result =
-        ptrace::seize(pid).map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(pid) });
+    let result = seize(pid);
     signals::send(pid, ldtrace_model::signal::Signal::KILL, None);
     while nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid as i32), None).is_ok() {}
     result
 }
 
-pub fn command_exists(program: &str) -> bool {
+/// To run out later would leave the job running with no one to report its status.
+fn check_memory() -> Result<(), LaunchError> {
+    match getrlimit(Resource::RLIMIT_AS) {
+        Ok((_, hard)) if hard < LEAST_ADDRESS_SPACE => Err(LaunchError::TooLittleMemory),
+        _ => Ok(()),
+    }
+}
+
+fn seize(pid: Pid) -> Result<(), LaunchError> {
+    ptrace::seize(pid).map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(pid) })
+}
+
+fn find_command(program: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
-    std::env::split_paths(&folders).any(|folder| folder.join(program).is_file())
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+pub fn command_exists(program: &str) -> bool {
+    find_command(program).is_some()
+}
+
+fn privileged_command(command: &[OsString]) -> Option<ExecFacts> {
+    let (path, own) = (find_command(&command[0].to_string_lossy())?, std::process::id());
+    privileges::must_start_untraced(&path, &Status::of(own)).then(|| ExecFacts {
+        path: path.as_path().into(),
+        command_line: command.join(OsStr::new("\0")).into_vec(),
+        environment: procfs::read(own, "environ"),
+        directory: procfs::link(own, "cwd"),
+        vdso: 0,
+    })
 }
 
 pub(super) fn refusal_cause(pid: Pid) -> &'static str {

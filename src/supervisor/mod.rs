@@ -100,7 +100,14 @@ impl Supervisor {
             job_start_seconds,
             collector,
         };
-        supervisor.add_process(job.pid, None, false);
+        match job.untraced.take() {
+            Some(facts) => {
+                let (writer, reason) = (Writer { pid: job.pid, tid: job.pid }, privileges::REASON.into());
+                supervisor.send(writer, Content::Exec(Box::new(facts)));
+                supervisor.send(writer, Content::Gap(Gap::Released { reason }));
+            }
+            None => supervisor.add_process(job.pid, None, false),
+        }
         let ending = supervisor.follow_to_the_end();
         if supervisor.has_timed_out {
             supervisor.signal_everyone(Signal::KILL);
@@ -125,6 +132,7 @@ impl Supervisor {
             self.watch_the_clock();
             if Instant::now() >= next_tick {
                 self.adopt_orphans();
+                self.forget_unstoppable_threads();
                 next_tick = Instant::now() + if self.drain_all() { BUSY_TICK } else { IDLE_TICK };
             }
             let patience =
@@ -147,7 +155,9 @@ impl Supervisor {
         let Some(known) = self.threads.get_mut(&tid) else {
             match stop {
                 Stop::SignalDelivery(signal) if tid == self.root => self.forwarder.on_job_stop(signal),
-                _ => _ = self.unannounced.insert(tid, (thread, stop, Instant::now())),
+                _ => {
+                    self.unannounced.insert(tid, (thread, stop, Instant::now()));
+                }
             }
             return;
         };
@@ -161,7 +171,11 @@ impl Supervisor {
             Stop::Trap if was_group_stopped => self.resume(thread, None),
             Stop::Trap => self.on_trap(thread),
             Stop::Clone { child } => {
-                self.on_clone(writer, child, is_vfork(&thread));
+                // A thread that was killed since has gone on to its exit stop, and `child` may be its status.
+                let event = thread.signal_info().map(|info| info.code >> 8);
+                if event != Some(libc::PTRACE_EVENT_EXIT) {
+                    self.on_clone(writer, child, event == Some(libc::PTRACE_EVENT_VFORK));
+                }
                 self.resume(thread, None);
             }
             Stop::Exec { former_tid } => self.on_exec(thread, former_tid),
@@ -208,8 +222,4 @@ impl Supervisor {
     fn drain_all(&self) -> bool {
         self.processes.keys().filter(|&&pid| self.drain(pid)).count() > 0
     }
-}
-
-fn is_vfork(thread: &Stopped) -> bool {
-    thread.signal_info().is_some_and(|info| info.code >> 8 == libc::PTRACE_EVENT_VFORK)
 }

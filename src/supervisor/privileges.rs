@@ -1,6 +1,7 @@
 //! The kernel withholds a setuid program's privileges under an ordinary user's tracer.
 
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -18,11 +19,22 @@ fn may_trace_privileged_programs() -> bool {
 
 /// Whether the program would give this process something that it does not have, if it were not traced.
 pub fn would_be_lost(program: &Path, process: &Status) -> bool {
-    let changes_ids = |file: std::fs::Metadata| {
+    let changes_ids = |file: &std::fs::Metadata| {
         (file.mode() & libc::S_ISUID != 0 && Some(file.uid()) != process.number("Uid"))
             || (file.mode() & libc::S_ISGID != 0 && Some(file.gid()) != process.number("Gid"))
     };
     !may_trace_privileged_programs()
         && process.number("NoNewPrivs") != Some(1)
-        && (program.metadata().is_ok_and(changes_ids) || has_capabilities(program))
+        && program
+            .metadata()
+            .is_ok_and(|file| file.is_file() && (changes_ids(&file) || has_capabilities(program)))
+}
+
+/// Most privileged programs are made to exec once more, untraced. That takes writing to their memory, which
+/// the kernel refuses if the file cannot be read, and code for their machine.
+pub fn must_start_untraced(program: &Path, process: &Status) -> bool {
+    let mut magic = [0; 5];
+    would_be_lost(program, process)
+        && !(File::open(program).and_then(|file| file.read_exact_at(&mut magic, 0)).is_ok()
+            && magic == *b"\x7fELF\x02")
 }

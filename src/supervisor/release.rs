@@ -22,10 +22,27 @@ impl Supervisor {
         {
             Ring::disconnect(installation.base, memory);
         }
-        self.report(Writer { pid, tid: pid }, Content::Gap(Gap::Released { reason: reason.to_owned() }));
-        for tid in self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid)) {
-            // A first thread that has exited never stops again.
-            if Status::of(tid).has_ended() { self.remove_thread(tid, true) } else { ptrace::interrupt(tid) }
+        if self.root_ending.is_none() {
+            self.report(Writer { pid, tid: pid }, Content::Gap(Gap::Released { reason: reason.to_owned() }));
+        }
+        let others = self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid));
+        others.for_each(ptrace::interrupt);
+        self.forget_if_unstoppable(pid);
+    }
+
+    pub(super) fn forget_unstoppable_threads(&mut self) {
+        let released = self.processes.iter().filter(|(_, process)| process.is_being_released);
+        for pid in released.map(|(&pid, _)| pid).collect::<Vec<_>>() {
+            self.forget_if_unstoppable(pid);
+        }
+    }
+
+    /// A first thread that has exited never stops again, and it vanishes unreported if a detached thread execs.
+    fn forget_if_unstoppable(&mut self, pid: Pid) {
+        let first = Status::of(pid);
+        if first.has_ended() || first.number("TracerPid") == Some(0) {
+            self.remove_thread(pid, true);
+            self.finish_release(pid);
         }
     }
 

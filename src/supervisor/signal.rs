@@ -12,24 +12,19 @@ use crate::procfs::Status;
 use crate::sys::ptrace::Stopped;
 use crate::sys::signals::SignalInfo;
 
+const DOORBELL_SIGNALS: [i32; 2] = [libc::SIGURG, libc::SIGWINCH];
+
 impl Supervisor {
     pub(super) fn on_signal(&mut self, thread: Stopped, writer: Writer, signal: Signal) {
         let Some((info, registers)) = thread.signal_info().zip(thread.registers()) else {
             return self.resume(thread, Some(signal));
         };
-        if could_be_doorbell(info) {
-            let process = self.processes.get_mut(&writer.pid);
-            if let Some(bootstrap) =
-                process.and_then(|process| process.bootstrap.take_if(|it| it.is_waiting(&registers)))
-            {
-                self.finish_bootstrap(writer.pid, bootstrap, &registers);
-                return self.resume(thread, None);
-            }
-            if self
-                .installation(writer.pid)
-                .is_some_and(|installation| installation.is_doorbell(registers.pc()))
-            {
+        if DOORBELL_SIGNALS.contains(&signal.0) {
+            if info.code == libc::SI_TKILL && self.is_doorbell(writer, &registers) {
                 return self.on_doorbell(thread, writer, registers);
+            }
+            if self.hold_back(writer, info, &registers) {
+                return self.resume(thread, None);
             }
         }
 
@@ -102,10 +97,6 @@ pub(super) fn restart_interrupted_call(thread: &Stopped) {
         registers.restart_syscall();
         thread.set_registers(&registers);
     }
-}
-
-fn could_be_doorbell(info: SignalInfo) -> bool {
-    info.code == libc::SI_TKILL && [libc::SIGURG, libc::SIGWINCH].contains(&info.signal.0)
 }
 
 /// The kernel discards an ignored signal, except for a traced thread, which it wakes for the tracer's

@@ -15,7 +15,7 @@ use super::{Content, Supervisor};
 use crate::inject::{Bootstrap, Installation, Probing, Writer};
 use crate::memory::LiveMemory;
 use crate::procfs::{self, Status};
-use crate::sys::signals;
+use crate::sys::signals::{self, SignalInfo};
 
 /// A parent reports a child within microseconds, unless it was killed first.
 const ORPHAN_AGE: Duration = Duration::from_millis(500);
@@ -27,6 +27,8 @@ pub struct Thread {
     /// The id that it has in its own pid namespace.
     pub own_tid: Tid,
     pub is_group_stopped: bool,
+    /// Signals of the job's that it took while it was ringing the doorbell.
+    pub held_back: Vec<SignalInfo>,
 }
 
 #[derive(Default)]
@@ -95,7 +97,10 @@ impl Supervisor {
 
     pub(super) fn add_thread(&mut self, writer: Writer) {
         let own_tid = own_tid(writer.tid);
-        self.threads.insert(writer.tid, Thread { pid: writer.pid, own_tid, is_group_stopped: false });
+        self.threads.insert(
+            writer.tid,
+            Thread { pid: writer.pid, own_tid, is_group_stopped: false, held_back: Vec::new() },
+        );
         if let Some(installation) = self.installation(writer.pid) {
             installation.ring.borrow_mut().add_writer(own_tid, writer);
         }
@@ -127,6 +132,9 @@ impl Supervisor {
         } else {
             self.report(parent, Content::Fork { child });
             self.add_process(child, Some(parent.pid), is_vfork);
+            if self.is_being_released(parent.pid) {
+                self.release(child, "its parent did", None);
+            }
         }
         if let Some((thread, stop, _)) = self.unannounced.remove(&child) {
             self.on_stop(thread, stop);

@@ -7,9 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::time::Duration;
 
-use ldtrace_model::Pid;
 use ldtrace_model::signal::Signal;
+use ldtrace_model::{Pid, Tid};
 use ldtrace_probes::layout::PAGE;
+
+use super::ptrace::Stopped;
 
 const SET_BYTES: usize = size_of::<u64>();
 const NOBODY: i64 = -1;
@@ -100,6 +102,11 @@ pub fn set_mask(mask: SignalSet) -> SignalSet {
     SignalSet(old)
 }
 
+pub fn block_all_in(thread: &Stopped) {
+    // SAFETY: reads one set of the stated size.
+    unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, thread.tid(), SET_BYTES, &u64::MAX) };
+}
+
 fn set_action(signal: Signal, action: libc::sighandler_t) -> libc::sighandler_t {
     // SAFETY: callers pass SIG_DFL or SIG_IGN, the only actions that survive an exec.
     unsafe { libc::signal(signal.0, action) }
@@ -160,6 +167,11 @@ pub fn send(pid: Pid, signal: Signal, value: Option<usize>) {
             None => libc::kill(pid as i32, signal.0),
         }
     };
+}
+
+pub fn send_to_thread(pid: Pid, tid: Tid, signal: Signal) {
+    // SAFETY: touches no memory.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal.0) };
 }
 
 /// Takes the signal's default action, whatever ldtrace inherited. Returns if that was to stop.

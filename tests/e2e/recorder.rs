@@ -45,8 +45,8 @@ fn static_destructors_are_timed() {
 }
 
 #[test]
-fn a_flood_of_lookups_loses_none() {
-    const LOOKUPS: u64 = 20_000;
+fn a_million_lookups_lose_none() {
+    const LOOKUPS: u64 = 250_000;
     let scratch = Scratch::with(&["tests/programs/lookup_flood.c"]);
     scratch.sh(&format!("gcc -DLOOKUPS={LOOKUPS} lookup_flood.c -o flood -pthread -ldl"));
     let events = events_of(&scratch, &["./flood"], &["--event", "dlsym"]);

@@ -68,7 +68,9 @@ impl<'a> Breakdown<'a> {
     }
 
     fn lineage(&self, interval: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(interval), |&interval| self.intervals[interval].parent)
+        /// Python's own limit on recursion keeps real imports within this.
+        const MAX_DEPTH: usize = 512;
+        std::iter::successors(Some(interval), |&interval| self.intervals[interval].parent).take(MAX_DEPTH)
     }
 }
 

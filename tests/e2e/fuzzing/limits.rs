@@ -55,8 +55,8 @@ fn a_trace_may_not_nest_without_end() {
     assert_refused(&scratch, "ldtrace report json", "damaged");
 
     let three_bytes = |number: u32| [number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8];
-    // Calls of `fork` that never return, and processes that are each the child of the last.
-    let call = |time| [&[2][..], &three_bytes(time), &[7, 7, 8, 8, 0]].concat();
+    // Calls of `dlopen` that never return, and processes that are each the child of the last.
+    let call = |time| [&[2][..], &three_bytes(time), &[7, 7, 8, 0, 1, b'a', 4, 0, 0]].concat();
     let fork =
         |pid| [&[2, 0][..], &three_bytes(pid), &three_bytes(pid), &[1], &three_bytes(pid + 1)].concat();
     scratch.write("calls", trace_with("{}", &block(b'E', &(1..50_000).flat_map(call).collect::<Vec<_>>())));
@@ -66,6 +66,7 @@ fn a_trace_may_not_nest_without_end() {
             assert_answers(&scratch, &format!("ldtrace {reader} {trace} >/dev/null"), "");
         }
     }
+    assert_answers(&scratch, "ldtrace profile calls", "");
 }
 
 #[test]

@@ -49,7 +49,8 @@ impl Builder<'_, '_> {
         let life = tracks.iter().flat_map(|track| &track.lives).find(|life| life.library == library);
         let history = match life.and_then(|life| life.unload).filter(|&unload| unload < row) {
             Some(unload) => {
-                let ago = trace.timeline.span(row).time_ns - trace.timeline.span(unload).time_ns;
+                let ago =
+                    trace.timeline.span(row).time_ns.saturating_sub(trace.timeline.span(unload).time_ns);
                 let when = if trace.is_timed { format!(" {} before", duration(ago)) } else { String::new() };
                 format!("it was {place}, unloaded{when}")
             }

@@ -2,6 +2,8 @@
 
 mod join;
 mod read;
+#[cfg(test)]
+mod released;
 mod trim;
 mod write;
 

@@ -5,5 +5,6 @@ mod behaviour;
 mod jobs;
 mod screens;
 mod script;
+mod stored_traces;
 mod terminal;
 mod tmux;

@@ -15,6 +15,7 @@ use super::say;
 use crate::cli::Run;
 use crate::cluster::launcher::{self, Reach};
 use crate::cluster::{folder, placement};
+use crate::collect::privacy::Secrets;
 use crate::supervisor;
 
 /// A host that cannot see ldtrace must still run the program. `$0` is ldtrace, and `$1` how many words follow it.
@@ -110,7 +111,9 @@ fn is_ldtrace(word: &OsString) -> bool {
 }
 
 fn advice(command: &[OsString], doubtful: usize) -> String {
-    let words: Vec<_> = command.iter().map(|word| shell_word(&word.to_string_lossy())).collect();
+    let shown =
+        Secrets::of_own_environment().command_line(command.iter().map(|word| word.as_encoded_bytes()));
+    let words: Vec<_> = shown.iter().map(|word| shell_word(&word.to_str())).collect();
     let is_program = |index: usize| {
         !words[index].starts_with('-') && supervisor::command_exists(&command[index].to_string_lossy())
     };

@@ -131,6 +131,16 @@ fn credentials_stay_out_of_what_shells_and_launchers_pass_on() {
 }
 
 #[test]
+fn credentials_stay_out_of_a_suggested_command() {
+    let scratch = Scratch::new();
+    scratch.sh("ln -s /bin/true srun");
+    let line = format!("./srun -N2 --unheard-of {}", job("fault"));
+    let outcome = finish(planted(&mut scratch.traced(&[], &words(&line))));
+    assert!(outcome.stderr.contains("run: ./srun -N2"), "{outcome:#?}");
+    assert_clean("the report", &outcome.stderr);
+}
+
+#[test]
 fn credentials_stay_out_of_an_attach() {
     let scratch = holding_secrets();
     let running = Running::start(planted(&mut scratch.command(&words(&job("wait")))));

@@ -18,9 +18,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["src/freestanding.rs", "--edition=2024", "--cfg=freestanding", "--target"])
         .arg(env::var("TARGET")?)
         .args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Ccodegen-units=1", "-Cstrip=debuginfo"])
-        .args(["-Cforce-unwind-tables", "-Crelocation-model=pie", "-Ctarget-feature=+crt-static"])
+        .args(["-Cforce-unwind-tables", "-Crelocation-model=pie", "-Clink-arg=-Wl,--no-dynamic-linker"])
         .args(["-Crelro-level=off", "-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-T,recorder.ld", "-o"])
         .arg(PathBuf::from(env::var("OUT_DIR")?).join("recorder.elf"));
+    // Under indirect branch tracking a jump table's cases would need landing pads.
+    rustc.arg("-Cllvm-args=--min-jump-table-entries=1000000");
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }

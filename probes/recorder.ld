@@ -18,7 +18,8 @@ SECTIONS {
 
   . = ALIGN(4096);
   ldtrace_generated_code = .;
-  . += 1M;
+  /* Permissions change here, and a page may be this long. */
+  . = ALIGN(. + 1M, 64K);
 
   ldtrace_private_data = .;
   .bss : { *(.bss .bss.*) }

@@ -8,7 +8,8 @@ use ldtrace_model::tables::Library;
 use crate::symbols::Names;
 
 /// The loader tries these inside every folder, for builds that suit the processor.
-const VARIANT_FOLDERS: [&str; 6] = ["glibc-hwcaps", "tls", "haswell", "xeon_phi", "avx512_1", "x86_64"];
+const VARIANT_FOLDERS: [&str; 8] =
+    ["glibc-hwcaps", "tls", "haswell", "xeon_phi", "avx512_1", "x86_64", "aarch64", "atomics"];
 
 #[derive(Clone)]
 pub struct Source {

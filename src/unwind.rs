@@ -103,7 +103,10 @@ impl Unwinder {
             let (Some(pc), Some(sp)) = (registers.pc(), registers.sp()) else { break };
             let code = map.code_at(pc);
             let frame = Frame { location: code.location, kind };
-            let step = self.step(&code, frame, &registers, memory, map);
+            let mut step = self.step(&code, frame, &registers, memory, map);
+            if let Step::Caller(caller, FrameKind::Caller | FrameKind::Guessed) = &mut step {
+                caller.set(PC, return_address(caller, map));
+            }
             if !code.is_recorder {
                 if was_running(kind) && positions.len() < INNER_FRAMES {
                     positions.push(Position { pc: Address(pc), sp: Address(sp) });
@@ -157,7 +160,7 @@ impl Unwinder {
             return Step::Caller(interrupted, FrameKind::Interrupted);
         }
         let returns_to_code = |caller: &Registers| {
-            let code = caller.pc().map(|pc| map.code_at(pc));
+            let code = return_address(caller, map).map(|pc| map.code_at(pc));
             code.is_some_and(|code| {
                 code.file.is_some_and(|file| machine.follows_call(file, code.location.offset))
             })
@@ -179,6 +182,11 @@ impl Unwinder {
         let look_up = || FrameTables::of(file)?.rule_at(address, &mut self.context).map(Rc::new);
         self.rules.entry((file.identity.hash, address)).or_insert_with(look_up).clone()
     }
+}
+
+fn return_address(caller: &Registers, map: &impl CodeMap) -> Option<u64> {
+    let is_code = |address| map.code_at(address).location.library.is_some();
+    Some(caller.machine().without_signature(caller.pc()?, is_code))
 }
 
 fn was_running(kind: FrameKind) -> bool {
@@ -234,7 +242,7 @@ impl Evaluation<'_> {
             None if machine.link_register.is_some() => self.registers.get(column.0)?,
             None | Some((_, RegisterRule::Undefined)) => return Some(Step::Outermost),
             Some(_) => caller.get(column.0)?,
-        } & machine.code_address_mask;
+        };
         caller.set(PC, Some(pc));
         Some(match (self.rule.is_signal_frame, pc) {
             (true, _) => Step::Caller(caller, FrameKind::Interrupted),

@@ -53,6 +53,12 @@ pub struct Layout {
 /// Room for some fifty frames.
 pub const SCRIPT_BYTES: usize = 4096;
 const MAX_THREADS: usize = 4096;
+
+/// A thread pointer is the thread's `pthread_t` on x86-64. Elsewhere it is just past what that points to.
+pub fn is_thread_at(pthread: u64, thread_pointer: u64) -> bool {
+    const LONGEST_CONTROL_BLOCK: u64 = 4096;
+    thread_pointer.wrapping_sub(pthread) < LONGEST_CONTROL_BLOCK
+}
 const MAX_FRAMES: usize = 1024;
 const MAX_TEXT_CHARS: u64 = 1024;
 /// The line, the evaluation, and the lengths of the file's and the function's names.
@@ -82,7 +88,7 @@ pub fn frames(mut script: &[u8]) -> impl Iterator<Item = Frame<'_>> {
 }
 
 impl Layout {
-    /// Encodes the innermost frames of the thread with this `pthread_t`, as many as fit.
+    /// Encodes the innermost frames of the thread with this thread pointer, as many as fit.
     pub fn script<'a>(&self, memory: &impl Peek, thread: u64, buffer: &'a mut [u8]) -> &'a [u8] {
         let mut length = 0;
         self.write_frames(memory, thread, buffer, &mut length);
@@ -95,8 +101,9 @@ impl Layout {
             list(memory.pointer(self.interpreters, 0), self.next_interpreter).take(MAX_THREADS);
         let states =
             interpreters.flat_map(|it| list(memory.pointer(it, self.first_thread), self.next_thread));
-        let own =
-            states.take(MAX_THREADS).filter(|&state| memory.word(state, self.thread_id) == Some(thread));
+        let is_own =
+            |state: &u64| memory.word(*state, self.thread_id).is_some_and(|id| is_thread_at(id, thread));
+        let own = states.take(MAX_THREADS).filter(is_own);
         own.filter_map(|state| memory.pointer(state, self.frame)).find_map(|frame| match self.minor_version {
             // These reach it through a `_PyCFrame`.
             11 => memory.pointer(frame, 8),

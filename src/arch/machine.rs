@@ -25,8 +25,8 @@ pub struct Machine {
     pub(super) renumbered: &'static [(u16, u16)],
     /// A bit for each slot that a function must leave as it found it.
     pub(super) preserved: u64,
-    /// The bits of a return address that are not a signature.
-    pub code_address_mask: u64,
+    /// How wide kernels make addresses, widest first. The bits above may hold a return address's signature.
+    pub(super) address_bits: &'static [u32],
     /// For each slot, which word of the kernel's register set fills it.
     pub(super) kernel_order: &'static [usize],
     /// Given a thread's whole register set, the system call that it was stopped in.
@@ -70,11 +70,23 @@ impl Machine {
         if self.link_register.is_some() { 0 } else { 8 }
     }
 
+    /// The return address that was signed.
+    pub fn without_signature(&self, signed: u64, is_code: impl Fn(u64) -> bool) -> u64 {
+        let within = |bits: &u32| signed & u64::MAX >> (u64::BITS - bits);
+        let mut candidates = self.address_bits.iter().map(within);
+        let widest = candidates.clone().next().unwrap_or(signed);
+        if self.address_bits.len() == 1 {
+            widest
+        } else {
+            candidates.find(|&it| is_code(it)).unwrap_or(widest)
+        }
+    }
+
     /// The caller of a function that has not touched the stack yet.
     pub fn caller_at_entry(&self, registers: &Registers, memory: &dyn Memory) -> Option<Registers> {
         let sp = registers.sp()?;
         let (pc, sp) = match self.link_register {
-            Some(link) => (registers.get(link)? & self.code_address_mask, sp),
+            Some(link) => (registers.get(link)?, sp),
             None => (memory.word(sp)?, sp.checked_add(8)?),
         };
         Some(registers.preserved().moved_to(pc, sp))
@@ -116,7 +128,7 @@ pub(super) fn caller_by_frame_record(
     let machine = registers.machine();
     let frame =
         registers.get(frame_pointer).filter(|&frame| frame % 8 == 0 && Some(frame) >= registers.sp())?;
-    let pc = memory.word(frame.checked_add(8)?).filter(|&pc| pc != 0)? & machine.code_address_mask;
+    let pc = memory.word(frame.checked_add(8)?).filter(|&pc| pc != 0)?;
     let mut caller = Registers::unknown(machine).moved_to(pc, frame.checked_add(16)?);
     caller.set(frame_pointer, memory.word(frame));
     Some(caller)

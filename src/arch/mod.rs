@@ -10,6 +10,7 @@ mod x86_64;
 
 const MACHINES: [&Machine; 3] = [&x86_64::MACHINE, &aarch64::MACHINE, &ppc64le::MACHINE];
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/host/mod.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/host/mod.rs")]
 mod host;
 

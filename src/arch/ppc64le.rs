@@ -35,7 +35,7 @@ pub static MACHINE: Machine = Machine {
     // The kernel's unwind tables for a signal frame borrow number 67 for the pc.
     renumbered: &[(LINK_REGISTER, 32), (66, 33), (67, 34)],
     preserved: slots(13, 31),
-    code_address_mask: u64::MAX,
+    address_bits: &[u64::BITS],
     kernel_order: &[
         0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
         28, 29, 30, 31, 36, 35, 32,

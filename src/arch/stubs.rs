@@ -58,7 +58,7 @@ pub struct Stubs {
     pub(super) code: Vec<u8>,
     references: Vec<Reference>,
     /// Where each moved instruction, or the probe before it, now starts.
-    moved: BTreeMap<u64, usize>,
+    pub(super) moved: BTreeMap<u64, usize>,
     /// Each holds from its offset on.
     origins: BTreeMap<usize, Origin>,
     /// In the order to write them, so that ldtrace may die after any one.
@@ -82,11 +82,6 @@ impl Stubs {
     pub(super) fn add_referring(&mut self, instruction: &[u8], field: Field, target: Target) {
         self.references.push(Reference { offset: self.code.len(), field, target });
         self.code.extend(instruction);
-    }
-
-    /// Jumps to this address from other stubs will arrive at what is added next.
-    pub(super) fn begin_moved(&mut self, address: u64) {
-        self.moved.insert(address, self.code.len());
     }
 
     pub(super) fn stand_for(&mut self, origin: Origin) {

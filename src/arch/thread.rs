@@ -2,7 +2,7 @@
 
 use super::{MACHINE, Machine, ThreadRegisters};
 use crate::inspect::waits::Activity;
-use crate::memory::{Memory, MemoryCopy};
+use crate::memory::Memory;
 
 /// What the bootstrap code got from the kernel. Each is an errno if the call failed.
 pub struct Bootstrapped {
@@ -24,7 +24,7 @@ impl Machine {
 }
 
 impl ThreadRegisters {
-    pub fn activity(&self) -> Activity {
-        MACHINE.activity(&self.kernel_words(), &MemoryCopy { start: 0, bytes: &[] })
+    pub fn activity(&self, memory: &dyn Memory) -> Activity {
+        MACHINE.activity(&self.kernel_words(), memory)
     }
 }

@@ -8,8 +8,6 @@ use ldtrace_model::event::EventKind;
 
 use ldtrace_model::tables::{Location, ScriptFrame};
 
-use crate::memory::Memory;
-
 /// A stack pointer further away than this is on another stack, such as a signal handler's.
 const SAME_STACK_REACH: u64 = 256 << 10;
 /// How many of the innermost calls are checked for having been left, which bounds runaway recursion.
@@ -53,15 +51,19 @@ pub struct OpenCalls {
 }
 
 impl OpenCalls {
-    /// Returns how many calls the thread has evidently left.
-    pub fn drop_left(&mut self, sp: u64, entering: Option<u64>, stack: Option<&dyn Memory>) -> usize {
+    /// Returns how many calls the thread has evidently left. `return_address` is that of whichever call is now open
+    /// with a given stack pointer, if that is known.
+    pub fn drop_left(
+        &mut self,
+        sp: u64,
+        entering: Option<u64>,
+        mut return_address: impl FnMut(u64) -> Option<u64>,
+    ) -> usize {
         let was_left = |call: &OpenCall| {
             let is_above = sp > call.sp && sp - call.sp < SAME_STACK_REACH;
             let Shape::Function { pc, caller, .. } = call.shape else { return is_above };
             let is_entered_again = sp == call.sp && entering == Some(pc);
-            is_above
-                || is_entered_again
-                || stack.and_then(|stack| stack.word(call.sp)).is_some_and(|word| word != caller)
+            is_above || is_entered_again || return_address(call.sp).is_some_and(|address| address != caller)
         };
         let checked = self.calls.len().saturating_sub(CHECKED_CALLS);
         let first_left = self.calls[checked..].iter().position(was_left);

@@ -95,7 +95,7 @@ impl Collector {
         let mut unwound = self.unwind(at, inspection.unpatched_registers, &memory);
         // The outermost position is on the stack that the open calls are on.
         if let Some(position) = unwound.positions.last() {
-            self.abandon_left_calls(at, position.sp.0, None, Some(&memory));
+            self.abandon_left_calls(at, position.sp.0, None, Some((inspection.unpatched_registers, &memory)));
         }
         if let Some(layout) = &python {
             unwound.stack.script = python::script(layout, &*inspection.memory, inspection.thread_pointer);

@@ -12,7 +12,6 @@ use super::calls::Shape;
 use super::{Collector, Origin};
 use crate::inject::Record;
 use crate::inspect::python;
-use crate::memory::Memory;
 use crate::{arch, libcs};
 
 impl Collector {
@@ -28,8 +27,9 @@ impl Collector {
         if kind == ProbeKind::Script {
             return self.calls(at).script = python::decode(record.texts[0]);
         }
-        let stack = record.stack().map(|(_, memory)| memory);
-        self.abandon_left_calls(at, sp, Some(record.header.pc), stack.as_ref().map(|memory| memory as _));
+        let stack = record.stack();
+        let stack = stack.as_ref().map(|(registers, memory)| (*registers, memory as _));
+        self.abandon_left_calls(at, sp, Some(record.header.pc), stack);
 
         let text = |index: usize| Text::from(record.texts[index]);
         let handle = Address(first);
@@ -132,18 +132,6 @@ impl Collector {
             | ProbeKind::Ptrace => {}
         }
         self.calls(at).script.clear();
-    }
-
-    pub(super) fn abandon_left_calls(
-        &mut self,
-        at: Origin,
-        sp: u64,
-        entering: Option<u64>,
-        stack: Option<&dyn Memory>,
-    ) {
-        for _ in 0..self.calls(at).drop_left(sp, entering, stack) {
-            self.emit(at, EventKind::Abandon);
-        }
     }
 
     fn enter(&mut self, at: Origin, record: &Record, call: Call) {

@@ -2,13 +2,16 @@
 //!
 //! An optimized destructor that ends in `pthread_join` leaves no frame, and is often the culprit.
 
+use std::ops::Range;
+
+use ldtrace_model::event::EventKind;
 use ldtrace_model::tables::{Frame, FrameKind, Stack, StackId};
 
 use super::{Collector, Origin};
 use crate::arch::{CALL_PUSH_BYTES, Registers};
 use crate::inject::Record;
 use crate::memory::Memory;
-use crate::unwind::Unwound;
+use crate::unwind::{CodeMap, Unwinder, Unwound};
 
 /// `clone` and libc's `start_thread`.
 const THREAD_START_FRAMES: usize = 2;
@@ -19,6 +22,31 @@ impl Collector {
         let stack = self.unwind(at, registers, &memory).stack;
         let script = self.calls(at).script.clone();
         Some(self.intern(Stack { script, ..stack }))
+    }
+
+    pub(super) fn abandon_left_calls(
+        &mut self,
+        at: Origin,
+        sp: u64,
+        entering: Option<u64>,
+        stack: Option<(Registers, &dyn Memory)>,
+    ) {
+        let process = self.processes.entry(at.pid).or_default();
+        let (unwinder, mut frames) = (&mut self.unwinder, None);
+        let return_address = |entry_sp| {
+            let (registers, memory) = stack?;
+            if registers.machine().link_register.is_none() {
+                return memory.word(entry_sp);
+            }
+            // A function saves the link register where it likes.
+            let frames =
+                frames.get_or_insert_with(|| called_frames(unwinder, registers, memory, &*process.map));
+            let frame = frames.iter().find(|(range, _)| range.start < entry_sp && entry_sp <= range.end)?;
+            Some(if frame.0.end == entry_sp { frame.1 } else { 0 })
+        };
+        for _ in 0..process.threads.entry(at.tid).or_default().drop_left(sp, entering, return_address) {
+            self.emit(at, EventKind::Abandon);
+        }
     }
 
     pub(super) fn unwind(&mut self, at: Origin, registers: Registers, memory: &dyn Memory) -> Unwound {
@@ -40,4 +68,25 @@ impl Collector {
         }
         unwound
     }
+}
+
+/// The part of the stack that each frame takes, with its return address, as far as unwind tables give them.
+fn called_frames(
+    unwinder: &mut Unwinder,
+    registers: Registers,
+    memory: &dyn Memory,
+    map: &impl CodeMap,
+) -> Vec<(Range<u64>, u64)> {
+    let (mut frames, mut callee_sp, mut is_sure) = (Vec::new(), None, true);
+    unwinder.unwind_visiting(registers, memory, map, |visit| {
+        let (sp, pc) = (visit.registers.sp(), visit.registers.pc());
+        is_sure &= visit.frame.kind != FrameKind::Guessed;
+        if let (Some(start), Some(end), Some(pc)) = (std::mem::replace(&mut callee_sp, sp), sp, pc)
+            && is_sure
+            && visit.frame.kind == FrameKind::Caller
+        {
+            frames.push((start..end, pc));
+        }
+    });
+    frames
 }

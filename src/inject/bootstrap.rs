@@ -17,6 +17,9 @@ use crate::memory::{LiveMemory, Memory};
 use crate::procfs::{self, Auxv};
 use crate::sys::ptrace::Stopped;
 
+/// Enough for any machine.
+const INSTRUCTION_ALIGNMENT: u64 = 4;
+
 /// A process in its exec stop.
 pub struct StartingProgram<'a> {
     pub thread: &'a Stopped,
@@ -104,9 +107,11 @@ impl StartingProgram<'_> {
         let text = self.first_file.segments.iter().filter(|segment| segment.is_executable);
         let vdso =
             Some(self.auxv.get(libc::AT_SYSINFO_EHDR)).filter(|&base| base != 0).zip(FileStore::vdso());
-        let mut ends = (text.map(|segment| self.bias().wrapping_add(segment.addresses.end)))
+        let ends = (text.map(|segment| self.bias().wrapping_add(segment.addresses.end)))
             .chain(vdso.map(|(base, file)| base + file.bytes().len() as u64));
-        let place = ends.find(|end| end.next_multiple_of(PAGE as u64) - end >= code.len() as u64);
+        let page_bytes = self.auxv.get(libc::AT_PAGESZ).max(PAGE as u64);
+        let place = (ends.map(|end| end.next_multiple_of(INSTRUCTION_ALIGNMENT)))
+            .find(|end| end.next_multiple_of(page_bytes) - end >= code.len() as u64);
         let place = place.ok_or_else(|| io::Error::other("no room for the start-up code"))?;
         self.memory.write(place, code).map(|()| place)
     }

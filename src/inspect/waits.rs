@@ -2,7 +2,7 @@
 
 use ldtrace_model::Tid;
 use ldtrace_model::event::Wait;
-use ldtrace_probes::python::Layout;
+use ldtrace_probes::python::{Layout, is_thread_at};
 
 use crate::collect::AddressMap;
 use crate::memory::Memory;
@@ -23,7 +23,7 @@ pub enum Activity {
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadIdentity {
     pub tid: Tid,
-    /// Its `pthread_t`.
+    /// Its thread pointer, or its `pthread_t`.
     pub pointer: u64,
 }
 
@@ -76,7 +76,7 @@ impl Waits<'_> {
     }
 
     fn thread_at(&self, pointer: u64) -> Option<Tid> {
-        self.threads.iter().find(|thread| thread.pointer == pointer).map(|thread| thread.tid)
+        self.threads.iter().find(|thread| is_thread_at(pointer, thread.pointer)).map(|thread| thread.tid)
     }
 
     /// Tries the word as glibc's mutex, its stream lock and its read-write lock.

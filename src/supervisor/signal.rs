@@ -71,7 +71,7 @@ impl Supervisor {
         let registers = thread.registers().filter(ThreadRegisters::is_native);
         let Some((registers, memory)) = registers.zip(process.memory.clone()) else { return false };
         let (thread_pointer, activity, registers) =
-            (registers.thread_pointer(), registers.activity(), registers.for_unwinding());
+            (registers.thread_pointer(), registers.activity(&*memory), registers.for_unwinding());
         let mut unpatched_registers = registers;
         if let Some(installation) = &process.installation {
             installation.hide_stubs(&mut unpatched_registers);

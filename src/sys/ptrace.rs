@@ -8,6 +8,7 @@ use ldtrace_model::event::Ending;
 use ldtrace_model::signal::Signal;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
+use object::elf::NoteType;
 
 use super::signals::SignalInfo;
 use crate::arch::ThreadRegisters;
@@ -101,6 +102,20 @@ impl Stopped {
 
     pub fn set_registers(&self, registers: &ThreadRegisters) {
         registers.write(self);
+    }
+
+    /// Fills as much of the buffer as the set is long, and says how much that is.
+    pub fn read_register_set(&self, set: NoteType, buffer: &mut [u8]) -> Option<usize> {
+        let mut vector = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        // SAFETY: the kernel writes within the buffer, and the length that it used.
+        let result = unsafe { libc::ptrace(libc::PTRACE_GETREGSET, self.0, set.0 as usize, &raw mut vector) };
+        (result == 0).then_some(vector.iov_len)
+    }
+
+    pub fn write_register_set(&self, set: NoteType, bytes: &[u8]) {
+        let mut vector = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        // SAFETY: the kernel only reads the bytes.
+        unsafe { libc::ptrace(libc::PTRACE_SETREGSET, self.0, set.0 as usize, &raw mut vector) };
     }
 
     pub fn signal_info(&self) -> Option<SignalInfo> {

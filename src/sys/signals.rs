@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Tid};
-use ldtrace_probes::layout::PAGE;
 
 use super::ptrace::Stopped;
 
@@ -121,10 +120,12 @@ pub fn survive_truncated_files() {
             SIGBUS_VALUE.store(info.value.unwrap_or(0), SeqCst);
             return SIGBUS_SENDER.store(sender.into(), SeqCst);
         }
-        let page = (info.address as usize & !(PAGE - 1)) as *mut libc::c_void;
+        // SAFETY: only reads what the kernel passed at start-up.
+        let length = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
+        let page = (info.address as usize & !(length - 1)) as *mut libc::c_void;
         let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: replaces one page that no longer has any content.
-        if unsafe { libc::mmap(page, PAGE, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) } != page {
+        if unsafe { libc::mmap(page, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) } != page {
             set_action(Signal::BUS, libc::SIG_DFL);
         }
     }

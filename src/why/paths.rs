@@ -15,8 +15,14 @@ const CACHE: &str = "ld.so.cache";
 const SYSTEM: &str = "the system's folders";
 const CACHE_OR_SYSTEM: &str = "ld.so.cache or the system's folders";
 const UNKNOWN: &str = "an unknown rule, since a file that asked is unread";
-const SYSTEM_FOLDERS: [&str; 5] =
-    ["/usr/local/lib", "/usr/local/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+const SYSTEM_FOLDERS: [&str; 6] = [
+    "/usr/local/lib",
+    "/usr/local/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+];
 
 /// The library that asks, those that needed that one, and the program. A `dlopen` ends the line.
 fn askers<'a>(history: &History<'a>, asker: Option<Item>) -> Vec<&'a Library> {

@@ -4,7 +4,8 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, ROOT, Scratch, cache, finish};
+use crate::samples::{Host, ThisMachine};
+use crate::support::{Outcome, ROOT, Scratch, cache};
 use crate::timeline::{file_name, is_within, matching, only, text};
 
 const PLUGIN: &str = "./libplugin.so";
@@ -16,12 +17,21 @@ fn printed<'a>(output: &'a str, label: &str) -> &'a str {
 }
 
 fn check_tour(compiler: &str) -> Vec<Value> {
+    check_tour_on(&mut ThisMachine, compiler, "GLIBC_2.2.5")
+}
+
+/// `version` is that of `puts`.
+pub fn check_tour_on(host: &mut impl Host, compiler: &str, version: &str) -> Vec<Value> {
     let scratch = Scratch::with(&["tests/programs/loader_tour.c", "tests/programs/loader_tour_plugin.c"]);
-    scratch.sh(&format!(
-        "{compiler} -g -shared -fPIC loader_tour_plugin.c -o libplugin.so
+    host.build(
+        &scratch,
+        &format!(
+            "{compiler} -g -shared -fPIC loader_tour_plugin.c -o libplugin.so
          {compiler} -g loader_tour.c -o tour -ldl -Wl,--disable-new-dtags,-rpath,$PWD"
-    ));
-    let (untraced, traced) = (finish(&mut scratch.command(&["./tour"])), scratch.trace(&["./tour"]));
+        ),
+    );
+    let untraced = host.finish(&scratch, &mut scratch.command(&["./tour"]));
+    let traced = host.finish(&scratch, &mut scratch.traced(&[], &["./tour"]));
     assert_eq!(untraced.ending(), "exit 7", "{untraced:#?}");
     assert_eq!((traced.status, &traced.stdout), (untraced.status, &untraced.stdout), "{traced:#?}");
     assert!(
@@ -31,13 +41,13 @@ fn check_tour(compiler: &str) -> Vec<Value> {
     );
 
     let events = scratch.events(&["--stacks"]);
-    check_successful_calls(&events, &traced);
+    check_successful_calls(&events, &traced, version);
     check_failed_calls(&events, &traced, &scratch);
     check_constructors_and_destructors(&events);
     events
 }
 
-fn check_successful_calls(events: &[Value], run: &Outcome) {
+fn check_successful_calls(events: &[Value], run: &Outcome, version: &str) {
     let [handle, answer, puts, isolated] =
         ["plugin", "answer", "puts", "isolated"].map(|label| printed(&run.stderr, label));
     let open =
@@ -51,7 +61,7 @@ fn check_successful_calls(events: &[Value], run: &Outcome) {
     let lookup =
         only(events, json!({"event": "dlsym", "symbol": "answer", "path": PLUGIN, "result": answer}));
     let versioned =
-        only(events, json!({"event": "dlvsym", "symbol": "puts", "version": "GLIBC_2.2.5", "result": puts}));
+        only(events, json!({"event": "dlvsym", "symbol": "puts", "version": version, "result": puts}));
     let close = only(events, json!({"event": "dlclose", "path": PLUGIN, "handle": handle, "result": 0}));
     assert!(is_within(only(events, json!({"event": "unload", "path": PLUGIN})), close));
 
@@ -93,6 +103,13 @@ fn check_constructors_and_destructors(events: &[Value]) {
     }
 }
 
+pub fn compiler_for_sysroot(sysroot: &str, loader: &str) -> String {
+    format!(
+        "gcc --sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{sysroot}/lib64 \
+         -Wl,-rpath,{sysroot}/lib64,--dynamic-linker={sysroot}/lib64/{loader}"
+    )
+}
+
 fn check_tour_on_glibc(version: &str) {
     static INSTALLING: Mutex<()> = Mutex::new(());
     let sysroot = {
@@ -100,10 +117,7 @@ fn check_tour_on_glibc(version: &str) {
         Scratch::new().sh(&format!("'{ROOT}/scripts/fetch-glibc' {version} '{}'", cache().display()))
     };
     let sysroot = sysroot.trim();
-    let events = check_tour(&format!(
-        "gcc --sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{sysroot}/lib64 \
-         -Wl,-rpath,{sysroot}/lib64,--dynamic-linker={sysroot}/lib64/ld-linux-x86-64.so.2"
-    ));
+    let events = check_tour(&compiler_for_sysroot(sysroot, "ld-linux-x86-64.so.2"));
     assert!(
         !matching(&events, json!({"event": "load", "path": format!("{sysroot}/lib64/libc.so.6")})).is_empty()
     );

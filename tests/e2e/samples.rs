@@ -1,6 +1,7 @@
 //! Checks every folder of `samples/` against its `case.toml`. `samples/README.md` has the keys.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ldtrace_model::report::{MAX_SUMMARY_CHARS, Severity};
@@ -41,8 +42,34 @@ impl Kinds {
     }
 }
 
+/// Where a sample runs.
+pub trait Host {
+    /// Long enough for a sample to get to where it hangs.
+    const TIMEOUT: &str;
+    fn build(&self, scratch: &Scratch, script: &str);
+    fn finish(&mut self, scratch: &Scratch, command: &mut Command) -> Outcome;
+}
+
+pub struct ThisMachine;
+
+impl Host for ThisMachine {
+    const TIMEOUT: &str = "3s";
+
+    fn build(&self, scratch: &Scratch, script: &str) {
+        scratch.sh(script);
+    }
+
+    fn finish(&mut self, _: &Scratch, command: &mut Command) -> Outcome {
+        finish(command)
+    }
+}
+
 /// Builds a sample. No other runs until the guard is dropped.
 pub fn prepare(name: &str) -> (Scratch, Case, MutexGuard<'static, ()>) {
+    prepare_for(&ThisMachine, name)
+}
+
+fn prepare_for(host: &impl Host, name: &str) -> (Scratch, Case, MutexGuard<'static, ()>) {
     /// Samples share what they install, and several need both cores to fail as described.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let scratch = Scratch::with(&[&format!("samples/{name}")]);
@@ -51,15 +78,19 @@ pub fn prepare(name: &str) -> (Scratch, Case, MutexGuard<'static, ()>) {
         text.replace("{dir}", scratch.path().to_str().unwrap()).replace("{cache}", cache().to_str().unwrap());
     let case: Case = toml::from_str(&text).unwrap();
     let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    case.setup.iter().chain([&case.build]).for_each(|script| _ = scratch.sh(script));
+    case.setup.iter().chain([&case.build]).for_each(|script| host.build(&scratch, script));
     (scratch, case, turn)
 }
 
-fn check(name: &str) {
-    let (scratch, case, _turn) = prepare(name);
+pub fn check_on<H: Host>(host: &mut H, name: &str) {
+    let (scratch, case, _turn) = prepare_for(host, name);
+    let mut finish = |command: &mut Command| host.finish(&scratch, command);
     let job = shlex::split(&case.run).unwrap();
-    let (options, ending) =
-        if case.plain == "hang" { (&["--timeout", "3s"][..], "exit 124") } else { (&[][..], &*case.plain) };
+    let (options, ending) = if case.plain == "hang" {
+        (&["--timeout", H::TIMEOUT][..], "exit 124")
+    } else {
+        (&[][..], &*case.plain)
+    };
     let traced = finish(scratch.traced(options, &job).envs(&case.env));
     assert_eq!(traced.ending(), ending, "{traced:#?}");
     if case.kind.contains("none") {
@@ -122,7 +153,7 @@ macro_rules! samples {
     ($($name:ident)*) => {
         $(#[test]
         fn $name() {
-            check(&stringify!($name).replace('_', "-"));
+            check_on(&mut ThisMachine, &stringify!($name).replace('_', "-"));
         })*
 
         #[test]

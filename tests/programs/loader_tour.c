@@ -8,6 +8,12 @@
 
 static void *open_plugin(void) { return dlopen("./libplugin.so", RTLD_NOW | RTLD_GLOBAL); }
 
+#ifdef __aarch64__
+#define FIRST_VERSION "GLIBC_2.17"
+#else
+#define FIRST_VERSION "GLIBC_2.2.5"
+#endif
+
 static void say_goodbye(void) {
     usleep(20000);
     puts("goodbye");
@@ -20,7 +26,7 @@ int main(void) {
     int (*answer)(void) = dlsym(plugin, "answer");
     printf("errno: %d\n", errno);
     printf("answer: %d\n", answer());
-    void *versioned = dlvsym(plugin, "puts", "GLIBC_2.2.5");
+    void *versioned = dlvsym(plugin, "puts", FIRST_VERSION);
     fprintf(stderr, "plugin: %p\nanswer: %p\nputs: %p\n", plugin, (void *)answer, versioned);
     if (!dlsym(plugin, "no_such_symbol")) printf("missing symbol: %s\n", dlerror());
     if (!dlopen("libabsent.so", RTLD_LAZY)) printf("missing library: %s\n", dlerror());

@@ -19,7 +19,7 @@ pub static MACHINE: Machine = Machine {
     link_register: None,
     renumbered: &[],
     preserved: 1 << RBX | 1 << RBP | slots(12, 15),
-    code_address_mask: u64::MAX,
+    address_bits: &[u64::BITS],
     kernel_order: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
     blocked_call: |words, _| blocked_call(words),
     futex_call: 202,

@@ -1,5 +1,6 @@
 //! How the recorder is entered, and how it calls the kernel. Each machine has a folder that defines the same names.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 mod host;
 

@@ -72,7 +72,7 @@ impl Stubs {
 
     fn add_window(&mut self, windows: &Windows, window: Range<u64>) {
         for (&address, instruction) in windows.code.instructions.range(window.clone()) {
-            self.begin_moved(address);
+            self.moved.insert(address, self.code.len());
             if let Some(&probe) = windows.probes.get(&address) {
                 self.add_probe(address, probe);
             }
@@ -87,7 +87,7 @@ impl Stubs {
         if let Some(&probe) =
             windows.probes.get(&window.end).filter(|_| windows.window_of(window.end).is_none())
         {
-            self.begin_moved(window.end);
+            self.moved.insert(window.end, self.code.len());
             self.add_probe(window.end, probe);
         }
         self.stand_for(Origin::at(window.end, 0));

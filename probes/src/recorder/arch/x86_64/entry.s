@@ -73,6 +73,7 @@ ldtrace_mark_entry:
 .globl ldtrace_ring_bell, ldtrace_bell_rung
 ldtrace_ring_bell:
     .cfi_startproc
+    endbr64
     mov %rcx, %r10
     xor %r9d, %r9d
     mov $234, %eax              # tgkill

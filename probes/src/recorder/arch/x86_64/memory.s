@@ -1,10 +1,11 @@
-# The functions that the compiler expects of a libc.
+# The functions that the compiler expects of a libc. It calls them through pointers.
 .text
 .globl memcpy, memset
 .hidden memcpy, memset
 
 memcpy:
     .cfi_startproc
+    endbr64
     mov %rdi, %rax
     mov %rdx, %rcx
     rep movsb
@@ -13,6 +14,7 @@ memcpy:
 
 memset:
     .cfi_startproc
+    endbr64
     mov %rdi, %r8
     mov %esi, %eax
     mov %rdx, %rcx

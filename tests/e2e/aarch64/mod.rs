@@ -1,0 +1,6 @@
+//! ldtrace on aarch64, under an emulator.
+
+mod faults;
+mod guest;
+mod samples;
+mod tracing;

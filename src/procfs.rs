@@ -111,6 +111,10 @@ impl Status {
         self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
+    pub fn is_asleep(&self) -> bool {
+        self.field("State").is_some_and(|state| state.starts_with('S'))
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.field("State").is_some_and(|state| state.starts_with(['T', 't']))
     }

@@ -113,6 +113,7 @@ impl Supervisor {
             supervisor.signal_everyone(Signal::KILL);
             return Ok(Outcome::TimedOut);
         }
+        supervisor.release_busy_processes();
         job.exec_error().map_or(Ok(Outcome::Ended(ending)), Err)
     }
 

@@ -1,13 +1,17 @@
 //! Lets go of a process that would behave differently under a tracer.
 
+use std::time::Instant;
+
 use ldtrace_model::Pid;
 use ldtrace_model::event::Gap;
 use ldtrace_model::signal::Signal;
 
+use super::timeout::{POLL, TIME_TO_STOP};
 use super::{Content, Supervisor};
 use crate::inject::{Ring, Writer};
 use crate::procfs::Status;
 use crate::sys::ptrace::{self, Stopped};
+use crate::sys::signals::{self, SignalSet};
 
 impl Supervisor {
     /// Each thread is detached at its next stop. `stopped` is one that is in a stop already.
@@ -28,6 +32,25 @@ impl Supervisor {
         let others = self.threads_of(pid).into_iter().filter(|&tid| Some(tid) != stopped.map(Stopped::tid));
         others.for_each(ptrace::interrupt);
         self.forget_if_unstoppable(pid);
+    }
+
+    /// The end of the tracer would detach them too, but one that is halfway through an exec would be left
+    /// without its privileges. A sleeping process is not woken.
+    pub(super) fn release_busy_processes(&mut self) {
+        let busy = self.threads.iter().filter(|&(&tid, _)| !Status::of(tid).is_asleep());
+        for pid in busy.map(|(_, thread)| thread.pid).collect::<Vec<_>>() {
+            self.release(pid, "the job had ended", None);
+        }
+        let start = Instant::now();
+        while start.elapsed() < TIME_TO_STOP && self.processes.values().any(|it| it.is_being_released) {
+            match ptrace::next_change() {
+                Some(change) => self.on_change(change),
+                None => {
+                    signals::wait_for(SignalSet::of(Signal(libc::SIGCHLD)), POLL);
+                    self.forget_unstoppable_threads();
+                }
+            }
+        }
     }
 
     pub(super) fn forget_unstoppable_threads(&mut self) {

@@ -1,14 +1,15 @@
 //! Programs that ldtrace cannot see into, or must let go of, run as they do untraced.
 
+use super::assert_admits;
 use crate::running::{built, built_by};
-use crate::support::{LDTRACE, Outcome, Scratch, TRACE, finish};
+use crate::support::{Outcome, Scratch, finish};
 
 #[track_caller]
 fn assert_unchanged_but_not_seen(scratch: &Scratch, job: &[&str], reason: &str) -> Outcome {
     let (plain, traced) = (finish(&mut scratch.command(job)), scratch.trace(job));
     assert_eq!((traced.ending(), &traced.stdout), (plain.ending(), &plain.stdout), "{traced:#?}");
     assert!(traced.stderr.contains(reason), "{traced:#?}");
-    assert!(scratch.report().not_seen.iter().any(|line| line.contains(reason)));
+    assert_admits(scratch, reason);
     traced
 }
 
@@ -45,20 +46,4 @@ fn a_sanitizer_finds_its_leak() {
         let outcome = assert_unchanged_but_not_seen(&scratch, &["./leak_memory"], "LeakSanitizer");
         assert!(outcome.stderr.contains("detected memory leaks"), "{outcome:#?}");
     }
-}
-
-#[test]
-fn a_privileged_program_keeps_its_privilege() {
-    let scratch = Scratch::new();
-    if !nix::unistd::geteuid().is_root() {
-        // Only root can make such a program. This one needs its privilege to read /etc/shadow.
-        assert_unchanged_but_not_seen(&scratch, &["sh", "-c", "chage -l $(id -un)"], "privileged");
-        return;
-    }
-    scratch.sh(&format!("cp '{LDTRACE}' /usr/bin/id .; chown 65533 id; chmod 4755 id; chown 65534 ."));
-    let as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
-    let job = ["./ldtrace", "run", "-o", TRACE, "--", "./id", "-u"];
-    let outcome = finish(&mut scratch.command(&[&as_nobody[..], &job].concat()));
-    assert_eq!(outcome.stdout, "65533\n", "{outcome:#?}");
-    assert!(outcome.stderr.contains("privileged"), "{outcome:#?}");
 }

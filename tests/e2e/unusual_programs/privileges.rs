@@ -1,0 +1,32 @@
+//! A privileged program keeps its privileges under an ordinary user's ldtrace.
+
+use super::{as_ordinary_user, assert_admits, assert_unchanged_under};
+use crate::running::Running;
+use crate::support::{Scratch, TRACE};
+
+#[test]
+fn a_privileged_program_keeps_its_privilege() {
+    let scratch = Scratch::new();
+    let user = as_ordinary_user(&scratch);
+    let check = |job: &[&str], sign: &str| {
+        let outcome = assert_unchanged_under(&scratch, user, job);
+        assert!(outcome.stdout.contains(sign), "{outcome:#?}");
+        assert_admits(&scratch, "privileged");
+    };
+    if user.is_empty() {
+        // Only root can make such a program. This one needs its privilege to read /etc/shadow.
+        return check(&["sh", "-c", "chage -l $(id -un)"], ":");
+    }
+    // Red Hat installs sudo so that it can be run but not read.
+    for mode in ["4755", "2755", "4111"] {
+        scratch.sh(&format!("install -o 65533 -g 65533 -m {mode} /usr/bin/id helper"));
+        check(&["./helper"], "=65533");
+    }
+    scratch.sh("install -o 65533 -m 4755 /usr/bin/id helper");
+
+    // The job ends while the exec is under way.
+    for _ in 0..20 {
+        let job = [user, &["./ldtrace", "run", "-o", TRACE, "sh", "-c", "./helper -u &"]].concat();
+        Running::start(&mut scratch.command(&job)).expect("65533");
+    }
+}

@@ -77,7 +77,7 @@ pub fn read(input: &[u8]) -> bool {
     let (report, lookup) = (stored.as_ref().unwrap_or(&fresh), &Code { tables, names });
     show(Trace { head, report, timeline, lookup, is_timed: true });
     ask(&Run { timeline, standings: job.standings(), tables, names }, report);
-    timeline.len() > 0
+    !timeline.is_empty()
 }
 
 fn show(trace: Trace) {

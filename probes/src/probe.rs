@@ -28,7 +28,7 @@ probe_kinds! {
     Return,
     /// A watched function's last jump, into another library: the result is never seen.
     TailJump,
-    /// The loader's list of objects has changed.
+    /// The loader's list of objects has changed. On musl the detail is not zero at start-up.
     LinkMapChanged,
     /// An object that a scan of that list found new. No instruction carries this probe.
     Load,
@@ -72,8 +72,18 @@ probe_kinds! {
     Script,
     /// A function that the user named. The detail is its index among those.
     User,
-    /// A function that libc calls just before `main`, and that others may call too.
+    /// A function that libc calls just before `main`, and that others may call too; with a detail, the place of that call.
     BeforeMain,
+    /// Just before musl's loader calls `open`.
+    Opening,
+    /// Just after that call. It is recorded as `Opened`.
+    OpenReturned,
+    /// musl has printed an error into the DWARF register that is the detail. It is recorded as `LoaderError`.
+    ErrorPrinted,
+    /// Just before a musl stream's `writev` system call. It is recorded as `Write`, or as `LoaderOutput`.
+    StreamOutput,
+    /// `pthread_atfork`, which names no owner. It is recorded as `RegisterForkHandlers`.
+    RegisterUnownedForkHandlers,
 }
 
 /// A probe, in the form that a stub passes to the recorder.

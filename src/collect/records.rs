@@ -129,6 +129,11 @@ impl Collector {
             | ProbeKind::LinkMapChanged
             | ProbeKind::Prctl
             | ProbeKind::SystemCall
+            | ProbeKind::Opening
+            | ProbeKind::OpenReturned
+            | ProbeKind::ErrorPrinted
+            | ProbeKind::StreamOutput
+            | ProbeKind::RegisterUnownedForkHandlers
             | ProbeKind::Ptrace => {}
         }
         self.calls(at).script.clear();

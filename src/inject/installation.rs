@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ldtrace_model::event::Gap;
 use ldtrace_model::tables::FileIdentity;
-use ldtrace_probes::layout::{Config, MARKS_BYTES, PAGE, STUB_AREA_BYTES};
+use ldtrace_probes::layout::{Config, Edits, MARKS_BYTES, PAGE, STUB_AREA_BYTES};
 
 use super::{Plan, RecorderImage, Ring};
 use crate::arch::{self, Registers};
@@ -63,6 +63,21 @@ impl Probing {
             .min_by_key(|start| start.abs_diff(library))
             .filter(|start| start.abs_diff(library) < arch::JUMP_REACH)
     }
+}
+
+/// In one write, so that the job has all of them or none if ldtrace is killed.
+pub fn apply_edits(edits: &Edits, memory: &LiveMemory) -> Option<()> {
+    const MAX_SPAN: u64 = 1 << 20;
+    let edits = || edits.as_flattened().iter().filter(|edit| edit.address != 0);
+    let first = edits().map(|edit| edit.address).min()?;
+    let last = edits().map(|edit| edit.address - first).max().filter(|&last| last < MAX_SPAN)?;
+    let mut span = vec![0; last as usize + size_of::<u64>()];
+    (memory.read(first, &mut span) == span.len()).then_some(())?;
+    for edit in edits() {
+        span[(edit.address - first) as usize..][..size_of::<u64>()]
+            .copy_from_slice(&edit.value.to_le_bytes());
+    }
+    memory.write(first, &span).ok()
 }
 
 impl Installation {

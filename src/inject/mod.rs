@@ -12,7 +12,7 @@ mod wishes;
 
 pub use bootstrap::{Bootstrap, StartingProgram};
 pub use image::RecorderImage;
-pub use installation::{Installation, Probing};
+pub use installation::{Installation, Probing, apply_edits};
 pub use leftover::{Leftover, leftover};
 pub use plan::{Plan, Site};
 pub use plans::Plans;

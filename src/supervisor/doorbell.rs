@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ldtrace_model::Tid;
 use ldtrace_model::signal::Signal;
-use ldtrace_probes::layout::{Edits, LoadedObject, Reply, Request};
+use ldtrace_probes::layout::{LoadedObject, Reply, Request};
 
 use super::{Content, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
 use crate::elf::ElfFile;
-use crate::inject::{Probing, RecorderImage, Writer};
+use crate::inject::{self, Probing, RecorderImage, Writer};
 use crate::memory::{Memory, read_value};
 use crate::procfs::{self, Status};
 use crate::sys::ptrace::Stopped;
@@ -154,10 +154,7 @@ impl Supervisor {
 
     fn edit(&self, writer: Writer, pointer: u64) -> Option<Reply> {
         let memory = self.processes.get(&writer.pid)?.memory.as_deref()?;
-        let edits: Edits = read_value(memory, pointer)?;
-        let mut wanted = edits.as_flattened().iter().filter(|edit| edit.address != 0);
-        wanted.try_for_each(|edit| memory.write(edit.address, &edit.value.to_le_bytes())).ok()?;
-        Some(Reply::DONE)
+        inject::apply_edits(&read_value(memory, pointer)?, memory).map(|()| Reply::DONE)
     }
 
     fn step_aside(&mut self, thread: Stopped, writer: Writer, target: Tid) {

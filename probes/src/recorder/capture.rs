@@ -3,7 +3,7 @@
 use super::arch::Context;
 use super::doorbell::hazards;
 use super::ring::{Record, Ring};
-use super::{config, doorbell, exec, objects, output, peek, stack};
+use super::{config, doorbell, exec, musl, objects, output, peek, stack};
 use crate::layout::Request;
 use crate::probe::{Probe, ProbeKind};
 
@@ -39,9 +39,16 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             output::expect_complaint();
             record.stack = Some(stack::whole(context));
         }
+        // musl's loader gives up through libc.
+        ProbeKind::ImmediateExit if musl::is_the_loader() && objects::is_starting() => return,
         ProbeKind::ImmediateExit => return on_last_exit(context, record, first as u8),
         ProbeKind::Fork | ProbeKind::CreateThread | ProbeKind::RegisterForkHandlers | ProbeKind::User => {
             record.stack = Some(stack::rationed(context))
+        }
+        ProbeKind::RegisterUnownedForkHandlers => {
+            record.header.values[3] = 0;
+            record.stack = Some(stack::rationed(context));
+            record_as(ProbeKind::RegisterForkHandlers, &mut record);
         }
         ProbeKind::CreateThreadKey => record.stack = (second != 0).then(|| stack::rationed(context)),
         ProbeKind::Setenv | ProbeKind::Unsetenv | ProbeKind::Putenv => {
@@ -62,25 +69,46 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             Some(text) => record.texts[0] = text,
             None => return,
         },
-        ProbeKind::LoaderOutput if objects::is_starting() => {
+        ProbeKind::LoaderOutput | ProbeKind::StreamOutput if objects::is_starting() => {
             objects::scan_if_starting(context);
+            record_as(ProbeKind::LoaderOutput, &mut record);
             return output::submit_loader_output(&mut record, first as u32, second, third);
         }
         ProbeKind::LoaderOutput => return,
+        ProbeKind::StreamOutput => {
+            record_as(ProbeKind::Write, &mut record);
+            return output::submit_stream_output(&mut record, first as u32, second, third);
+        }
         ProbeKind::Raise if first as i32 != SIGKILL => return,
         ProbeKind::Return => {
             record.header.values[0] = context.result();
             objects::stop_expecting_loads_from(record.header.sp);
             if probe.detail != 0 && context.result() as i32 == 0 {
                 record.submit();
-                return pass_milestone(context);
+                return pass_milestone(context.return_address());
             }
         }
-        ProbeKind::BeforeMain => return pass_milestone(context),
+        ProbeKind::BeforeMain if probe.detail != 0 => return pass_milestone(context.pc),
+        ProbeKind::BeforeMain => return pass_milestone(context.return_address()),
+        ProbeKind::LinkMapChanged if musl::is_the_loader() => {
+            return musl::on_link_map_hook(context, probe.detail != 0);
+        }
         ProbeKind::LinkMapChanged => return objects::scan(context),
         ProbeKind::Opened => {
             record.texts[0] = peek::text(arguments[usize::from(probe.detail) % arguments.len()]);
             record.header.values[0] = context.result();
+        }
+        ProbeKind::Opening => return musl::note_path(first),
+        ProbeKind::OpenReturned => {
+            let (path, result) = musl::opened(context.result() as i32);
+            (record.texts[0], record.header.values[0]) = (peek::text(path), result as u64);
+            record_as(ProbeKind::Opened, &mut record);
+        }
+        ProbeKind::ErrorPrinted => {
+            musl::scan_if_loading(context);
+            output::expect_complaint();
+            (record.texts[1], record.header.values[0]) = (peek::text(context.register(probe.detail)), 0);
+            record_as(ProbeKind::LoaderError, &mut record);
         }
         ProbeKind::LoaderError | ProbeKind::LoaderException => {
             objects::scan_if_starting(context);
@@ -98,22 +126,31 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Ptrace => return hazards::before_ptrace(first, second),
         ProbeKind::Prctl => return hazards::before_prctl(first, second, third),
         ProbeKind::SystemCall => return hazards::before_system_call(arguments),
-        ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),
+        ProbeKind::ExitHandlerCall => {
+            [record.header.values[1], record.header.values[0]] =
+                musl::unwrapped(context.register(probe.detail), first)
+        }
+        ProbeKind::RegisterExitHandler => {
+            [record.header.values[0], record.header.values[1]] = musl::unwrapped(first, second)
+        }
         ProbeKind::Kill
         | ProbeKind::TailJump
         | ProbeKind::Raise
         | ProbeKind::RoutineEnd
         | ProbeKind::DeleteThreadKey
         | ProbeKind::RegisterOnExit
-        | ProbeKind::RegisterExitHandler
         | ProbeKind::ExitHandlerReturn => {}
         ProbeKind::Load | ProbeKind::Unload | ProbeKind::Mark | ProbeKind::Script => return,
     }
     record.submit();
 }
 
-fn pass_milestone(context: &Context) {
-    doorbell::ring(Request::Milestone, context.return_address());
+fn record_as(kind: ProbeKind, record: &mut Record) {
+    record.header.probe = Probe::from(kind).to_word();
+}
+
+fn pass_milestone(caller: u64) {
+    doorbell::ring(Request::Milestone, caller);
 }
 
 fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, status: u8) {

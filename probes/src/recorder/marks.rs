@@ -1,11 +1,11 @@
 //! Times constructors and destructors without standing between them and the loader.
 //!
-//! The loader's private pointer to an object's init array is turned to a shadow array,
+//! The loader's pointer to an object's init array is turned to a shadow array,
 //! `[mark, f0, mark, f1, ..., mark]`, and likewise for the fini array. Each mark writes a record and
 //! copies the next real function, by then relocated, into the slot after it. The loader still calls every
 //! function itself, so stacks, exceptions and the library's own pages are as they are untraced.
 
-use super::glibc::{self, Dyn, LinkMap};
+use super::link_map::{Dyn, LinkMap};
 use super::ring::Record;
 use super::{Zeroed, config, doorbell, objects};
 use crate::layout::{MARK_BYTES, MAX_OBJECTS, MarkValues, PAGE, Request, Values};
@@ -13,16 +13,29 @@ use crate::probe::ProbeKind;
 
 const ARENA_WORDS: usize = 1 << 19;
 
-struct Tags {
-    single: usize,
-    array: usize,
-    array_size: usize,
+/// Of the dynamic entries for constructors, or for destructors.
+pub struct Tags {
+    /// Zero for constructors, and one for destructors.
+    pub index: usize,
+    pub single: u64,
+    array: u64,
+    array_size: u64,
 }
 
-const INIT: Tags =
-    Tags { single: glibc::DT_INIT, array: glibc::DT_INIT_ARRAY, array_size: glibc::DT_INIT_ARRAYSZ };
-const FINI: Tags =
-    Tags { single: glibc::DT_FINI, array: glibc::DT_FINI_ARRAY, array_size: glibc::DT_FINI_ARRAYSZ };
+const INIT: Tags = Tags { index: 0, single: 12, array: 25, array_size: 27 };
+const FINI: Tags = Tags { index: 1, single: 13, array: 26, array_size: 28 };
+pub const LAST_TAG: u64 = FINI.array_size;
+
+pub fn used_tags() -> impl Iterator<Item = u64> {
+    [INIT, FINI].into_iter().flat_map(|tags| [tags.single, tags.array, tags.array_size])
+}
+
+/// An object's dynamic entries, where its loader reads them.
+pub trait Entries {
+    fn value(&self, tag: u64) -> Option<u64>;
+    /// Hides the single function, and puts these in place of the array and its size.
+    fn redirect(&mut self, tags: &Tags, shadow: &'static [Dyn; 2]) -> Option<()>;
+}
 
 /// One object's constructors, or its destructors.
 struct Shadow {
@@ -35,8 +48,8 @@ struct Shadow {
     /// Kept for the next object in this slot, so that loading in a loop does not use up the arena.
     words: *mut u64,
     capacity: usize,
-    array_entry: Dyn,
-    size_entry: Dyn,
+    /// For the array and its size.
+    entries: [Dyn; 2],
 }
 
 struct Shadows {
@@ -51,13 +64,12 @@ struct Shadows {
 static SHADOWS: Zeroed<Shadows> = Zeroed::new();
 
 /// Returns false if the object's functions will run unseen.
-pub fn install(slot: usize, map: &mut LinkMap) -> bool {
+pub fn install(slot: usize, map: &LinkMap, entries: &mut impl Entries) -> bool {
     // SAFETY: called from a scan, under the loader's lock. Marks of other objects touch other shadows.
     let shadows = unsafe { &mut *SHADOWS.get() };
-    map.has_known_layout()
-        && shadows.has_thunk(2 * slot)
-        && shadows.install(2 * slot, map, &INIT).is_some()
-        && shadows.install(2 * slot + 1, map, &FINI).is_some()
+    shadows.has_thunk(2 * slot)
+        && (shadows.install(2 * slot, map, entries, &INIT).is_some()
+            & shadows.install(2 * slot + 1, map, entries, &FINI).is_some())
 }
 
 impl Shadows {
@@ -71,10 +83,16 @@ impl Shadows {
         page <= self.last_thunk_page
     }
 
-    fn install(&mut self, number: usize, map: &mut LinkMap, tags: &Tags) -> Option<()> {
-        let relocated = |tag| map.entry(tag).map(|address| address.wrapping_add(map.bias));
+    fn install(
+        &mut self,
+        number: usize,
+        map: &LinkMap,
+        entries: &mut impl Entries,
+        tags: &Tags,
+    ) -> Option<()> {
+        let relocated = |tag| entries.value(tag).map(|address| address.wrapping_add(map.bias));
         let (single, real_array) = (relocated(tags.single), relocated(tags.array));
-        let array_length = real_array.and(map.entry(tags.array_size)).unwrap_or(0) as usize / 8;
+        let array_length = real_array.and(entries.value(tags.array_size)).unwrap_or(0) as usize / 8;
         let function_count = array_length + usize::from(single.is_some());
         if function_count == 0 {
             return Some(());
@@ -97,14 +115,14 @@ impl Shadows {
             real_array: real_array.unwrap_or(0) as *const u64,
             function_count,
             finished: 0,
-            array_entry: Dyn { tag: tags.array as u64, value: (shadow.words as u64).wrapping_sub(map.bias) },
-            size_entry: Dyn { tag: tags.array_size as u64, value: 8 * length as u64 },
+            entries: [
+                Dyn { tag: tags.array, value: (shadow.words as u64).wrapping_sub(map.bias) },
+                Dyn { tag: tags.array_size, value: 8 * length as u64 },
+            ],
             ..*shadow
         };
-        *map.info.get_mut(tags.single)? = core::ptr::null();
-        *map.info.get_mut(tags.array)? = &raw const shadow.array_entry;
-        *map.info.get_mut(tags.array_size)? = &raw const shadow.size_entry;
-        Some(())
+        // SAFETY: it is in a static, and changes only once the object is gone.
+        entries.redirect(tags, unsafe { &*core::ptr::from_ref(&shadow.entries) })
     }
 }
 

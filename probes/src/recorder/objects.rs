@@ -4,10 +4,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::arch::Context;
-use super::glibc::{self, LinkMap};
+use super::link_map::{self, LinkMap};
 use super::quarantine::Extent;
 use super::ring::Record;
-use super::{Zeroed, config, doorbell, kernel, marks, peek, stack};
+use super::{Zeroed, config, doorbell, glibc, kernel, musl, peek, stack};
 use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, Values};
 use crate::probe::ProbeKind;
 
@@ -68,7 +68,7 @@ pub fn has_libraries() -> bool {
 
 pub fn scan(context: &Context) {
     // SAFETY: the loader calls this under its lock, or while the process has one thread.
-    let (known, maps) = unsafe { (&mut *KNOWN.get(), glibc::loaded_objects()) };
+    let (known, maps) = unsafe { (&mut *KNOWN.get(), link_map::loaded_objects()) };
     known.scans += 1;
     // libc loads NSS modules and libgcc_s without passing through dlopen, so nothing else has the stack.
     let mut wants_stack = STARTED.load(Relaxed) && OPENER.load(Relaxed) == 0;
@@ -76,8 +76,7 @@ pub fn scan(context: &Context) {
     for map in maps {
         let index = known.find(map, expected).or_else(|| {
             let index = known.vacancy();
-            // SAFETY: an object in the loader's list, which no other thread changes now.
-            known.announce(unsafe { &mut *map }, index, context, core::mem::take(&mut wants_stack));
+            known.announce(map, index, context, core::mem::take(&mut wants_stack));
             index
         });
         if let Some((index, slot)) = index.and_then(|index| Some((index, known.slots.get_mut(index)?))) {
@@ -111,15 +110,20 @@ impl Known {
         Some(index)
     }
 
-    fn announce(&mut self, map: &mut LinkMap, slot: Option<usize>, context: &Context, wants_stack: bool) {
+    fn announce(&mut self, pointer: *mut LinkMap, slot: Option<usize>, context: &Context, wants_stack: bool) {
         let Some(slot) = slot else { return super::ring::count_dropped() };
-        let name = peek::text(map.name);
-        let (stamp, is_fresh) = stamp(map.name);
+        // SAFETY: an object in the loader's list, which no other thread changes now.
+        let map = unsafe { &*pointer };
+        // glibc gives the program no name, and musl one that need not be its path.
+        let is_program = musl::is_the_loader() && map.previous.is_null();
+        let name_address = if is_program { 0 } else { map.name };
+        let name = peek::text(name_address);
+        let (stamp, is_fresh) = stamp(name_address);
         let object = LoadedObject {
-            handle: &raw const *map as u64,
+            handle: pointer as u64,
             bias: map.bias,
             dynamic: map.dynamic as u64,
-            name: map.name,
+            name: name_address,
             stamp,
         };
         if config().probes_every_object != 0 || map.may_define(&config().watched_names) {
@@ -129,7 +133,11 @@ impl Known {
         {
             doorbell::ring(Request::OpenFile, &raw const object as u64);
         }
-        let has_marks = marks::install(slot, map);
+        let has_marks = match musl::is_the_loader() {
+            true => musl::install_marks(slot, map),
+            // SAFETY: as above.
+            false => unsafe { glibc::install_marks(slot, pointer) },
+        };
 
         // SAFETY: both are eight plain words.
         let values = unsafe { core::mem::transmute::<LoadedObject, Values>(object) };

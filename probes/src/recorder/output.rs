@@ -29,11 +29,27 @@ pub fn written<'call>(descriptor: u32, start: u64, length: u64) -> Option<&'call
 
 /// At start-up the loader prints a missing version itself, in pieces, and raises no error.
 pub fn submit_loader_output(record: &mut Record, descriptor: u32, pieces: u64, count: u64) {
-    for index in 0..count.min(MAX_LOADER_PIECES) * u64::from(descriptor == STDERR) {
-        let piece = pieces.wrapping_add(16 * index);
-        if let Some((start, length)) = peek::word(piece).zip(peek::word(piece.wrapping_add(8))) {
-            record.texts[0] = peek::bytes(start, length.min(MAX_BYTES));
+    for (start, length) in pieces_of(pieces, count * u64::from(descriptor == STDERR)) {
+        record.texts[0] = peek::bytes(start, length.min(MAX_BYTES));
+        record.submit();
+    }
+}
+
+/// A `writev` counts as one `write` for each piece.
+pub fn submit_stream_output(record: &mut Record, descriptor: u32, pieces: u64, count: u64) {
+    let is_wanted = descriptor == STDERR || (descriptor == STDOUT && STDOUT_WRITES_LEFT.load(Relaxed) > 0);
+    for (start, length) in pieces_of(pieces, count * u64::from(is_wanted)) {
+        if let Some(text) = written(descriptor, start, length) {
+            record.texts[0] = text;
             record.submit();
         }
     }
+}
+
+/// The start and length of each `iovec` that is not empty.
+fn pieces_of(pieces: u64, count: u64) -> impl Iterator<Item = (u64, u64)> {
+    let entries = (0..count.min(MAX_LOADER_PIECES)).map(move |index| pieces.wrapping_add(16 * index));
+    entries
+        .filter_map(|entry| peek::word(entry).zip(peek::word(entry.wrapping_add(8))))
+        .filter(|&(_, length)| length != 0)
 }

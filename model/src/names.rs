@@ -41,3 +41,18 @@ pub struct StoredFile {
     pub symbols: BTreeMap<u64, Option<Symbol>>,
     pub sources: BTreeMap<u64, Vec<SourceFrame>>,
 }
+
+impl StoredFile {
+    /// One for each file, with all that any of these know of it.
+    pub fn merged(files: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut merged = rustc_hash::FxHashMap::<_, Self>::default();
+        for mut file in files {
+            if let Some(mut other) = merged.remove(&file.identity) {
+                file.symbols.append(&mut other.symbols);
+                file.sources.append(&mut other.sources);
+            }
+            merged.insert(file.identity, file);
+        }
+        merged.into_values().collect()
+    }
+}

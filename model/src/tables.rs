@@ -41,8 +41,15 @@ pub struct Library {
 
 impl Library {
     pub fn short_name(&self) -> String {
-        self.name.file_name().into_owned()
+        let name = if is_descriptor(self.name.as_path()) { &self.path } else { &self.name };
+        name.file_name().into_owned()
     }
+}
+
+/// Such as `/proc/self/fd/3`, by which a library in a memfd is loaded.
+pub fn is_descriptor(path: &std::path::Path) -> bool {
+    (path.starts_with("/proc") || path.starts_with("/dev"))
+        && path.parent().is_some_and(|it| it.ends_with("fd"))
 }
 
 /// An address, resolved against the libraries of its own moment.

@@ -113,6 +113,7 @@ pub const MAX_OBJECTS: usize = 8192;
 /// Each object has two mark thunks, for its constructors and its destructors.
 pub const MARK_BYTES: usize = 16;
 pub const MARKS_BYTES: usize = 2 * MAX_OBJECTS * MARK_BYTES;
+pub const VIEW_PATHS: [&core::ffi::CStr; 2] = [c"/", c"/proc/self/ns/mnt"];
 pub const MAX_WATCHED_NAMES: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +166,8 @@ pub struct Config {
     pub loader: Loader,
     /// A file changed after this time may be temporary, so the supervisor gets to open it at once.
     pub job_start_seconds: u64,
+    /// The inodes of ldtrace's own [`VIEW_PATHS`]. To a process that has others, a path may mean another file.
+    pub view: [[u64; 2]; VIEW_PATHS.len()],
     /// Not zero if the kernel started the loader itself, as in `ld.so ./program`.
     pub program_is_unknown: u64,
     /// Not zero if any object may need probes, because the user asked for some.

@@ -4,13 +4,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::event::{EventKind, Gap};
-use ldtrace_model::tables::{Library, LibraryId, StackId};
+use ldtrace_model::tables::{Library, LibraryId, StackId, is_descriptor};
 use ldtrace_model::{Address, Text};
 use ldtrace_probes::layout::{LoadedObject, PAGE};
 
 use super::address_map::Mapped;
 use super::{Collector, Origin};
-use crate::elf::{ElfFile, FileStore};
+use crate::elf::{ElfFile, FileStore, is_same_inode};
 use crate::inject::Record;
 use crate::procfs::{self, Mapping};
 
@@ -30,12 +30,17 @@ impl Collector {
         } else {
             let path: std::path::PathBuf = directory.as_path().join(name.as_path()).components().collect();
             let file = (self.files.find(object.stamp, &path, &path))
-                .or_else(|| self.files.find(object.stamp, &procfs::as_seen_by(at.pid, &path), &path));
-            (name, path.as_path().into(), file)
+                .or_else(|| self.files.find(object.stamp, &procfs::as_seen_by(at.pid, &path), &path))
+                .or_else(|| self.still_mapped(at, &object));
+            let target = file.as_ref().filter(|_| is_descriptor(&path)).map(|file| file.path.as_path());
+            (name, target.unwrap_or(&path).into(), file)
         };
 
         if file.is_none() {
             self.emit(at, EventKind::Gap(Gap::UnreadableFile { library: name.clone() }));
+        }
+        if file.as_ref().is_some_and(|file| file.is_rebuilt) {
+            self.emit(at, EventKind::Gap(Gap::ReadFromMemory { library: name.clone() }));
         }
         if record.probe.detail == 0 {
             self.emit(
@@ -55,6 +60,14 @@ impl Collector {
         self.stamps.insert(id, object.stamp);
     }
 
+    /// The process has run on since, and may have something else at that address.
+    fn still_mapped(&self, at: Origin, object: &LoadedObject) -> Option<Arc<ElfFile>> {
+        let mappings = procfs::mappings(at.pid);
+        let is_it =
+            |it: &Mapping| it.range.contains(&object.dynamic) && is_same_inode(it.inode, object.stamp.inode);
+        mappings.iter().any(is_it).then(|| self.files.open_mapping(at.pid, &mappings, object.dynamic))?
+    }
+
     pub(super) fn on_unload(&mut self, at: Origin, handle: u64) {
         if let Some(library) = Rc::make_mut(&mut self.process(at).map).unload(handle) {
             self.emit(at, EventKind::Unload { library });
@@ -68,11 +81,15 @@ impl Collector {
                 continue;
             }
             let is_vdso = mapping.range.start == self.process(at).vdso;
-            let file = if is_vdso { FileStore::vdso() } else { self.files.open_mapping(at.tid, mapping) };
+            let file = if is_vdso {
+                FileStore::vdso()
+            } else {
+                self.files.open_mapping(at.tid, mappings, mapping.range.start)
+            };
             if let Some(bias) =
                 file.as_ref().and_then(|file| file.bias_of_code(mapping.range.start, mapping.file_offset))
             {
-                let path = Text::from(mapping.name.as_path());
+                let path = Text::from(procfs::without_deletion_mark(&mapping.name).as_path());
                 let name = if is_vdso { VDSO_NAME.into() } else { path.clone() };
                 self.add_library(at, Library { name, path, bias, ..Library::default() }, file, None);
             }

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use ldtrace_model::trace::{Attachment, Head};
 use ldtrace_ui::shell_word;
 
+use super::keep_names::keep_names;
 use super::output::TraceFile;
 use super::recording::head_of_this_machine;
 use super::{print, say};
@@ -62,7 +63,7 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
         file.write(|writer| writer.write(event, &tables));
     }
     let mut report = rules::diagnose(&head, &job, &tables, &symbolizer);
-    let footer = match file.finish(&report) {
+    let footer = match file.finish(&report).inspect(|path| keep_names(path, &tables, &symbolizer)) {
         // A thousand nodes would each print their own tree.
         Ok(path) if head.placement.is_some() => {
             let folder = path.parent().unwrap_or(&path).to_string_lossy();

@@ -29,7 +29,7 @@ pub fn pack(options: &cli::Pack) -> anyhow::Result<()> {
     let names = Symbolizer::new(&storage, &options.symbols.debug_dir);
     let names = names.with_servers(servers.as_ref()).with_stored(&reader.head);
     let versions = versions::of(&reader.head, &reader.tables, &names);
-    file.begin(&Head { files: stored_files(&whole, &names), versions, ..reader.head.clone() });
+    file.begin(&Head { files: stored_files(&whole, Notebook::new(&names)), versions, ..reader.head.clone() });
     Input::open(Some(source))?.read_entries(|entry, tables| {
         file.write(|writer| match &entry {
             Entry::Event(event) => writer.write(event, tables),
@@ -47,8 +47,8 @@ pub fn pack(options: &cli::Pack) -> anyhow::Result<()> {
 }
 
 /// Shows every event to nobody, and keeps the names that this takes.
-fn stored_files(whole: &Whole, names: &dyn Names) -> Vec<StoredFile> {
-    let (tables, notebook) = (&whole.input.reader.tables, Notebook::new(names));
+pub(super) fn stored_files(whole: &Whole, notebook: Notebook) -> Vec<StoredFile> {
+    let tables = &whole.input.reader.tables;
     let (code, mut stacks) = (Code { tables, names: &notebook }, FxHashSet::default());
     for row in (0..whole.timeline.len()).map(|id| whole.timeline.row(id)) {
         Line::new(&row, &code);

@@ -5,6 +5,7 @@ use std::io::{BufWriter, IsTerminal, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use ldtrace_model::names::StoredFile;
 use ldtrace_model::report::Report;
 use ldtrace_model::trace::{Head, Joiner, TraceWriter};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -93,7 +94,10 @@ impl Ranks {
             .collect();
         heads.sort_by_key(|(head, _)| head.placement.as_ref().map(|placement| placement.rank));
         let start_unix_ns = heads.iter().map(|(head, _)| head.start_unix_ns).min().unwrap_or(0);
-        let head = Head { start_unix_ns, ..heads.first().map(|(head, _)| head.clone()).unwrap_or_default() };
+        let files =
+            StoredFile::merged(heads.iter_mut().flat_map(|(head, _)| std::mem::take(&mut head.files)));
+        let head =
+            Head { start_unix_ns, files, ..heads.first().map(|(head, _)| head.clone()).unwrap_or_default() };
         let mut whole = TraceWriter::new(
             BufWriter::new(File::from(memfd_create("ranks", MFdFlags::MFD_CLOEXEC)?)),
             &head,

@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use ldtrace_probes::layout::PAGE;
+use ldtrace_probes::recorder;
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -68,6 +69,10 @@ pub fn check(dump: &Dump, file: &ElfFile, bias: u64, was_named: bool) -> Verdict
     let Some(headers) = Headers::parse(file.bytes()) else { return Verdict::Different };
     if headers.file.e_machine(Le) != dump.machine.elf_code {
         return Verdict::Different;
+    }
+    // That of a running process was found through its mapping, and compared with its memory.
+    if dump.live.is_some() {
+        return Verdict::Same;
     }
     let layout = same_layout(dump, file, bias);
     // A build id does the work of the last, and lets a stripped file stand for its original.
@@ -140,7 +145,12 @@ fn same_dynamic_section(dump: &Dump, file: &ElfFile, headers: &Headers, bias: u6
     memory.word(bias.wrapping_add(address)).filter(|&tag| tag != 0 || !own.bytes.is_empty())?;
     let mut dumped = dynamic_entries(&memory, bias.wrapping_add(address)).peekable();
     let is_there = dumped.peek().is_some();
-    let is_written = |tag| tag == elf::DT_DEBUG.0 as u64 || tag >= FIRST_PROCESSOR_TAG;
+    // On musl, `ldtrace run` points the others at its marks.
+    let is_written = |tag| {
+        tag == elf::DT_DEBUG.0 as u64
+            || tag >= FIRST_PROCESSOR_TAG
+            || recorder::marked_tags().any(|it| it == tag)
+    };
     let are_same = |([tag, value], [dumped_tag, dumped]): ([u64; 2], [u64; 2])| {
         tag == dumped_tag && (is_written(tag) || [value, value.wrapping_add(bias)].contains(&dumped))
     };

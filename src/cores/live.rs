@@ -1,6 +1,5 @@
 //! Reads the stopped processes of a running job as if each had left a core, into one trace.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use ldtrace_model::event::{Event, EventKind};
@@ -9,7 +8,7 @@ use ldtrace_model::trace::Attachment;
 use ldtrace_model::{Pid, Text};
 
 use super::dump::Dump;
-use super::notes::{FORKED_WITHOUT_EXEC, Notes, Thread, without_deletion_mark};
+use super::notes::{FORKED_WITHOUT_EXEC, Notes, Thread};
 use super::{Search, story};
 use crate::arch::MACHINE;
 use crate::procfs::{self, Auxv, Mapping};
@@ -81,7 +80,7 @@ fn dump_of(process: &FrozenProcess) -> std::io::Result<Dump> {
     // Merely reading a device's memory can have effects.
     mappings.retain(|it| !it.name.starts_with("/dev") || it.name.starts_with("/dev/shm"));
     let files = mappings.iter().filter(|mapping| mapping.inode != 0).map(|mapping| {
-        let name = without_deletion_mark(mapping.name.as_os_str().as_bytes());
+        let name = procfs::without_deletion_mark(&mapping.name);
         Mapping { name, ..mapping.clone() }
     });
     let threads = process.threads.iter().map(|thread| Thread {

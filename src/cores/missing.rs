@@ -30,6 +30,11 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
         let verb = if paths.len() == 1 { one } else { many };
         lines.extend(listed(&paths).map(|paths| format!("{paths} {verb} {effect} {LOSS}{remedy}")));
     }
+    let rebuilt: Vec<_> =
+        ordered().filter(|it| it.file.as_ref().is_some_and(|file| file.is_rebuilt)).collect();
+    lines.extend(listed(&rebuilt).map(|paths| {
+        format!("{paths} could be read only from memory, so nothing there has a name unless it is exported")
+    }));
     let unchecked: Vec<_> =
         on_stacks.iter().filter(|object| object.verdict == Some(Verdict::Plausible)).collect();
     lines.extend(listed(&unchecked).map(|paths| {

@@ -144,11 +144,7 @@ fn mapped_files(bytes: &[u8]) -> Option<Vec<Mapping>> {
         permissions: "r-xp".into(),
         file_offset: offset.wrapping_mul(unit),
         inode: 0,
-        name: without_deletion_mark(name),
+        name: crate::procfs::without_deletion_mark(OsStr::from_bytes(name).as_ref()),
     });
     Some(files.collect())
-}
-
-pub fn without_deletion_mark(name: &[u8]) -> PathBuf {
-    OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
 }

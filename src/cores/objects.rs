@@ -221,6 +221,11 @@ impl Finder<'_> {
     }
 
     fn find_file(&self, object: &mut Object, bias_of: impl Fn(&ElfFile) -> u64) {
+        // A running process still has a file that was deleted or replaced, or is in its container.
+        if let Some(tid) = self.dump.live {
+            let file = self.search.store.open_mapping(tid, &self.dump.notes.files, object.range.start);
+            return file.into_iter().for_each(|file| self.consider(object, file, &bias_of));
+        }
         for path in self.places(&[object.path.as_path(), object.name.as_path()]) {
             if let Some(file) = self.open(&path) {
                 self.consider(object, file, &bias_of);
@@ -228,12 +233,6 @@ impl Finder<'_> {
             if object.file.is_some() {
                 return;
             }
-        }
-        // A running process still has a file that was deleted or replaced, or is in its container.
-        if let Some(file) =
-            self.dump.live.and_then(|tid| self.search.store.open_mapped_at(tid, object.range.start))
-        {
-            return self.consider(object, file, bias_of);
         }
         let page = first_page(self.dump, object.range.start);
         let id = Headers::parse(&page).and_then(|headers| headers.build_id());

@@ -1,14 +1,19 @@
 use std::ops::{Deref, Range};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ldtrace_model::tables::FileIdentity;
+use ldtrace_probes::layout::{FileStamp, PAGE};
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::memory::Memory;
+
 /// Of each table that goes into a file's identity.
 const MAX_HASHED_BYTES: usize = 16 << 10;
+/// Of each table that is compared with a process's memory.
+const MAX_COMPARED_BYTES: usize = 1 << 10;
 
 pub struct Segment {
     pub addresses: Range<u64>,
@@ -19,7 +24,7 @@ pub struct Segment {
 
 /// A 64-bit little-endian ELF file. Only its headers are read up front.
 pub struct ElfFile {
-    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    pub(super) bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
     /// Where its separate debug files are looked for.
     pub path: PathBuf,
     pub entry: u64,
@@ -28,6 +33,11 @@ pub struct ElfFile {
     pub interpreter: Option<Range<u64>>,
     pub(super) frame_index: Option<u64>,
     pub identity: FileIdentity,
+    pub(super) has_build_id: bool,
+    /// By which a [`super::FileStore`] knows it.
+    pub stamp: FileStamp,
+    /// It was read from a process's memory, and so has only its exported names.
+    pub is_rebuilt: bool,
 }
 
 impl ElfFile {
@@ -50,7 +60,14 @@ impl ElfFile {
         hash.update(object::bytes_of_slice(program_headers));
         let sections = header.section_headers(Le, &*bytes).unwrap_or_default();
         hash.update(object::bytes_of_slice(sections));
-        let symbols = sections.iter().filter(|section| section.sh_type(Le) == elf::SHT_DYNSYM);
+        let notes = of_type(elf::PT_NOTE).filter_map(|segment| segment.notes(Le, &*bytes).ok()?);
+        let has_build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
+            .any(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID);
+        // Without a build id, two files may differ in nothing but their names for things.
+        let symbols = sections.iter().filter(|section| {
+            section.sh_type(Le) == elf::SHT_DYNSYM
+                || (section.sh_type(Le) == elf::SHT_STRTAB && !has_build_id)
+        });
         let notes_and_functions = of_type(elf::PT_NOTE).chain(of_type(elf::PT_GNU_EH_FRAME));
         for table in (notes_and_functions.filter_map(|segment| segment.data(Le, &*bytes).ok()))
             .chain(symbols.filter_map(|section| section.data(Le, &*bytes).ok()))
@@ -65,8 +82,42 @@ impl ElfFile {
             interpreter: of_type(elf::PT_INTERP).next().map(addresses),
             frame_index: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le)),
             identity: FileIdentity { size: bytes.len() as u64, hash: hash.digest() },
+            has_build_id,
+            stamp: FileStamp::default(),
+            is_rebuilt: false,
             bytes: Box::new(bytes),
         })
+    }
+
+    /// Whether the path still leads to it, unchanged.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|metadata| super::stamp_of(&metadata) == self.stamp)
+    }
+
+    /// Compares what neither the loader nor a probe changes: the headers, the notes and the index of functions.
+    pub fn is_loaded_in(&self, memory: &dyn Memory, bias: u64) -> bool {
+        let headers =
+            FileHeader64::<Le>::parse(self.bytes()).and_then(|it| it.program_headers(Le, self.bytes()));
+        let is_constant =
+            |it: &&elf::ProgramHeader64<Le>| [elf::PT_NOTE, elf::PT_GNU_EH_FRAME].contains(&it.p_type(Le));
+        let headers = headers.unwrap_or_default();
+        let tables = headers.iter().filter(is_constant).map(|it| (it.p_vaddr(Le), it.p_filesz(Le) as usize));
+        // A rebuilt file has its own section headers, and says so in the first bytes.
+        let own_header = if self.is_rebuilt { size_of::<FileHeader64<Le>>() } else { 0 };
+        let first = (
+            self.first_page() + own_header as u64,
+            size_of::<FileHeader64<Le>>() + size_of_val(headers) - own_header,
+        );
+        tables.chain([first]).all(|(address, length)| {
+            let own = self.bytes_at(address);
+            let own = &own[..own.len().min(length).min(MAX_COMPARED_BYTES)];
+            let found = &mut [0; MAX_COMPARED_BYTES][..own.len()];
+            memory.read(bias.wrapping_add(address), found) == own.len() && found == own
+        })
+    }
+
+    pub(super) fn first_page(&self) -> u64 {
+        self.extent().start - self.extent().start % PAGE as u64
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -5,6 +5,8 @@ mod exports;
 mod file;
 mod frames;
 mod linkage;
+mod mapped;
+mod rebuilt;
 mod store;
 
 pub use code::FileCode;
@@ -12,4 +14,5 @@ pub use exports::Exports;
 pub use file::{ElfFile, Segment};
 pub use frames::{FrameRule, FrameTables, Reader};
 pub use linkage::{Definition, Linkage, Reference, Wanted};
+pub use mapped::is_same_inode;
 pub use store::{FileStore, stamp_of};

@@ -6,12 +6,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use ldtrace_model::Tid;
+use ldtrace_model::tables::is_descriptor;
 use ldtrace_probes::layout::FileStamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ElfFile;
-use crate::procfs::{self, Mapping};
+use crate::procfs;
 use crate::sys::mapping;
 
 /// How much memory may go to copies of files that the job itself made.
@@ -52,26 +52,11 @@ impl FileStore {
 
     /// The file with this stamp, if it is already open or is what `route` leads to. `path` is its own name.
     pub fn find(&self, stamp: FileStamp, route: &Path, path: &Path) -> Option<Arc<ElfFile>> {
-        let known = self.contents().files.get(&stamp).cloned();
-        known.or_else(|| self.open_if(route, path, |found| found == stamp))
+        self.known(stamp).or_else(|| self.open_if(route, path, |found| found == stamp))
     }
 
     pub fn open(&self, route: &Path, path: &Path) -> Option<Arc<ElfFile>> {
         self.open_if(route, path, |_| true)
-    }
-
-    pub fn open_mapped_at(&self, tid: Tid, address: u64) -> Option<Arc<ElfFile>> {
-        self.open_mapping(tid, procfs::mappings(tid).iter().find(|mapping| mapping.range.contains(&address))?)
-    }
-
-    /// The name is the process's own if it has another mount namespace, and ours if it only has another
-    /// root. A deleted file can be reached only with privileges, unless it is the program.
-    pub fn open_mapping(&self, tid: Tid, mapping: &Mapping) -> Option<Arc<ElfFile>> {
-        let Mapping { name, range, .. } = Some(mapping).filter(|mapping| mapping.inode != 0)?;
-        let direct = procfs::path(tid, &format!("map_files/{:x}-{:x}", range.start, range.end));
-        let program = || (procfs::link(tid, "exe") == *name).then(|| procfs::path(tid, "exe"));
-        let mut routes = [procfs::as_seen_by(tid, name), name.clone(), direct].into_iter();
-        routes.find_map(|route| self.open(&route, name)).or_else(|| self.open(&program()?, name))
     }
 
     /// A file is spared the first time, since the record of its load may still be on its way.
@@ -88,17 +73,29 @@ impl FileStore {
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(route).ok()?;
         let metadata = file.metadata().ok().filter(Metadata::is_file)?;
         let stamp = Some(stamp_of(&metadata)).filter(|&stamp| wanted(stamp))?;
-        if let Some(known) = self.contents().files.get(&stamp) {
-            return Some(known.clone());
+        if let Some(known) = self.known(stamp) {
+            return Some(known);
         }
+        // The number of a descriptor says nothing once it is closed.
+        let target = is_descriptor(path).then(|| route.read_link().ok()).flatten();
+        let path = procfs::without_deletion_mark(target.as_deref().unwrap_or(path));
         let elf = if self.reserve_copy(&metadata) {
             let mut bytes = Vec::with_capacity(stamp.size as usize);
             file.take(stamp.size).read_to_end(&mut bytes).ok()?;
-            ElfFile::parse(bytes, path.to_owned())?
+            ElfFile::parse(bytes, path)?
         } else {
-            ElfFile::parse(mapping::map_file(&file).ok()?, path.to_owned())?
+            ElfFile::parse(mapping::map_file(&file).ok()?, path)?
         };
-        Some(self.contents().files.entry(stamp).or_insert(Arc::new(elf)).clone())
+        Some(self.keep(stamp, elf))
+    }
+
+    pub(super) fn known(&self, stamp: FileStamp) -> Option<Arc<ElfFile>> {
+        self.contents().files.get(&stamp).cloned()
+    }
+
+    pub(super) fn keep(&self, stamp: FileStamp, mut file: ElfFile) -> Arc<ElfFile> {
+        file.stamp = stamp;
+        self.contents().files.entry(stamp).insert_entry(Arc::new(file)).get().clone()
     }
 
     fn reserve_copy(&self, metadata: &Metadata) -> bool {

@@ -72,6 +72,7 @@ impl StartingProgram<'_> {
             main_stack_top: self.registers.sp(),
             loader: Loader { bias: loader_bias, ..loader },
             job_start_seconds,
+            view: *super::installation::OWN_VIEW,
             program_is_unknown: has_no_interpreter.into(),
             probes_every_object: (!plans.wishes.probes.is_empty()).into(),
             quarantine: plans.wishes.quarantine.into(),

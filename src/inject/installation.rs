@@ -5,11 +5,11 @@ use std::io;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ldtrace_model::event::Gap;
 use ldtrace_model::tables::FileIdentity;
-use ldtrace_probes::layout::{Config, Edits, MARKS_BYTES, PAGE, STUB_AREA_BYTES};
+use ldtrace_probes::layout::{Config, Edits, MARKS_BYTES, PAGE, STUB_AREA_BYTES, VIEW_PATHS};
 
 use super::{Plan, RecorderImage, Ring};
 use crate::arch::{self, Registers};
@@ -17,6 +17,10 @@ use crate::elf::ElfFile;
 use crate::inspect::python;
 use crate::memory::{LiveMemory, Memory};
 use crate::procfs::Mapping;
+
+pub(super) static OWN_VIEW: LazyLock<[[u64; 2]; VIEW_PATHS.len()]> = LazyLock::new(|| {
+    VIEW_PATHS.map(|path| nix::sys::stat::stat(path).map_or([0; 2], |it| [it.st_dev, it.st_ino]))
+});
 
 /// A plan, for one load of its file.
 #[derive(Clone)]

@@ -93,7 +93,14 @@ impl Supervisor {
         // The root of a process that is not dumpable is closed to ldtrace, but is usually its own.
         let routes = [procfs::as_seen_by(writer.tid, name.as_path()), path.clone()];
         let by_name = routes.iter().find_map(|route| self.files.find(object.stamp, route, &path));
-        Some((by_name.or_else(|| self.files.open_mapped_at(writer.tid, object.dynamic))?, object.bias))
+        let by_name = by_name.filter(|file| file.is_loaded_in(memory, object.bias));
+        let file = by_name.or_else(|| self.files.open_mapped_at(writer.tid, object.dynamic))?;
+        // The name has led to another file, or to none, since the loader opened it.
+        if file.stamp != object.stamp {
+            let place = pointer.wrapping_add(std::mem::offset_of!(LoadedObject, stamp) as u64);
+            memory.write(place, bytemuck::bytes_of(&file.stamp)).ok()?;
+        }
+        Some((file, object.bias))
     }
 
     fn probe_object(&mut self, thread: &Stopped, writer: Writer, pointer: u64) -> Option<Reply> {

@@ -6,19 +6,29 @@ use std::sync::Arc;
 
 use ldtrace_model::names::{Links, SourceFrame, StoredFile, Symbol};
 use ldtrace_model::tables::{FileIdentity, Library};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Names;
 use crate::elf::ElfFile;
 
 pub struct Notebook<'a> {
     names: &'a dyn Names,
+    /// The files that it knows, if not all.
+    only: Option<FxHashSet<FileIdentity>>,
     files: RefCell<FxHashMap<FileIdentity, StoredFile>>,
 }
 
 impl<'a> Notebook<'a> {
     pub fn new(names: &'a dyn Names) -> Self {
-        Self { names, files: RefCell::default() }
+        Self { names, only: None, files: RefCell::default() }
+    }
+
+    pub fn of_some(names: &'a dyn Names, files: FxHashSet<FileIdentity>) -> Self {
+        Self { only: Some(files), ..Self::new(names) }
+    }
+
+    fn knows(&self, library: &Library) -> bool {
+        self.only.as_ref().is_none_or(|only| library.identity.is_some_and(|it| only.contains(&it)))
     }
 
     pub fn into_files(self) -> Vec<StoredFile> {
@@ -27,7 +37,11 @@ impl<'a> Notebook<'a> {
 
     /// A file that is not to be had here gets no entry, so that another machine may still read it.
     fn note(&self, library: &Library, write: impl FnOnce(&mut StoredFile)) {
-        let Some((identity, links)) = library.identity.zip(self.names.links(library)) else { return };
+        let Some((identity, links)) =
+            library.identity.filter(|_| self.knows(library)).zip(self.names.links(library))
+        else {
+            return;
+        };
         let (symbols, sources) = Default::default();
         write(self.files.borrow_mut().entry(identity).or_insert(StoredFile {
             identity,
@@ -40,13 +54,13 @@ impl<'a> Notebook<'a> {
 
 impl Names for Notebook<'_> {
     fn symbol(&self, library: &Library, address: u64) -> Option<Symbol> {
-        let symbol = self.names.symbol(library, address);
+        let symbol = self.knows(library).then(|| self.names.symbol(library, address))?;
         self.note(library, |file| _ = file.symbols.insert(address, symbol.clone()));
         symbol
     }
 
     fn source(&self, library: &Library, address: u64) -> Vec<SourceFrame> {
-        let source = self.names.source(library, address);
+        let source = if self.knows(library) { self.names.source(library, address) } else { Vec::new() };
         self.note(library, |file| _ = file.sources.insert(address, source.clone()));
         source
     }

@@ -45,6 +45,10 @@ pub enum Gap {
     UnreadableMemory {
         reason: String,
     },
+    /// Its file was deleted or replaced before ldtrace could open it.
+    ReadFromMemory {
+        library: Text,
+    },
 }
 
 impl fmt::Display for Gap {
@@ -54,7 +58,7 @@ impl fmt::Display for Gap {
             Self::StaticProgram => write!(formatter, "is statically linked, {BLIND}"),
             Self::ForeignArchitecture => write!(formatter, "is a 32-bit program, {BLIND}, without stacks"),
             Self::UnknownLoader => {
-                write!(formatter, "does not use a glibc loader that ldtrace knows, {BLIND}")
+                write!(formatter, "uses a loader whose layout ldtrace does not know, {BLIND}")
             }
             Self::RecorderNotInstalled { reason } => {
                 write!(formatter, "did not take the recorder ({reason}), {BLIND}")
@@ -78,6 +82,10 @@ impl fmt::Display for Gap {
             }
             Self::DroppedRecords { count } => write!(formatter, "lost {count} events"),
             Self::RecorderStopped { reason } => write!(formatter, "{reason}, {BLIND} from then on"),
+            Self::ReadFromMemory { library } => write!(
+                formatter,
+                "loaded {library}, which could be read only from memory, so nothing there has a name unless it is exported"
+            ),
             Self::OverwrittenRing => {
                 write!(formatter, "wrote over the recorder's memory, so some events are lost or wrong")
             }

@@ -9,7 +9,7 @@ mod write;
 
 pub use join::Joiner;
 pub use read::{Entry, ReadError, TraceReader};
-pub use write::TraceWriter;
+pub use write::{TraceWriter, append_names};
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -34,6 +34,7 @@ mod block {
     pub const CHECKPOINT: u8 = b'C';
     pub const EVENTS: u8 = b'E';
     pub const SUMMARY: u8 = b'S';
+    pub const NAMES: u8 = b'N';
 }
 
 fn checksum(kind: u8, packed: &[u8]) -> u32 {

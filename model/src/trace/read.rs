@@ -2,6 +2,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 
 use super::{BLOCK_HEADER_BYTES, Checkpoint, Head, Item, MAGIC, MAX_BLOCK_BYTES, VERSION, block};
 use crate::event::Event;
+use crate::names::StoredFile;
 use crate::report::Report;
 use crate::tables::Tables;
 
@@ -65,7 +66,10 @@ impl<R: Read + Seek> TraceReader<R> {
             return Err(ReadError::Newer(version));
         }
         let summary_offset = u64::from_le_bytes(read_array(&mut input)?.ok_or(ReadError::NoHead)?);
-        let head = read_json(&mut input, block::HEAD)?.ok_or(ReadError::NoHead)?;
+        let mut head: Head = read_json(&mut input, block::HEAD)?.ok_or(ReadError::NoHead)?;
+        let events = input.stream_position()?;
+        head.files.extend(appended_names(&mut input, summary_offset)?.unwrap_or_default());
+        input.seek(SeekFrom::Start(events))?;
         let tables = Tables::default();
         Ok(Self {
             input,
@@ -154,6 +158,19 @@ fn past_limit(what: &str) -> io::Error {
         io::ErrorKind::InvalidData,
         format!("this trace unpacks to {what}, which is past ldtrace's limit"),
     )
+}
+
+fn appended_names(
+    input: &mut (impl Read + Seek),
+    summary_offset: u64,
+) -> io::Result<Option<Vec<StoredFile>>> {
+    let length = input.seek(SeekFrom::End(0))?;
+    input.seek(SeekFrom::Start(summary_offset.min(length)))?;
+    let Some([block::SUMMARY, a, b, c, d, ..]) = read_array::<BLOCK_HEADER_BYTES>(input)? else {
+        return Ok(None);
+    };
+    input.seek_relative(u32::from_le_bytes([a, b, c, d]).into())?;
+    read_json(input, block::NAMES)
 }
 
 fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N]>> {

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Checkpoint, Head, Item, MAGIC, SUMMARY_POINTER_OFFSET, VERSION, block};
 use crate::event::{Event, Reference};
+use crate::names::StoredFile;
 use crate::report::Report;
 use crate::tables::Tables;
 
@@ -115,6 +116,11 @@ impl<W: Write + Seek> TraceWriter<W> {
         }
         Ok(())
     }
+}
+
+/// For the end of a finished trace. Readers add them to its head.
+pub fn append_names(output: &mut impl Write, files: &[StoredFile]) -> io::Result<()> {
+    write_block(output, block::NAMES, &serde_json::to_vec(files)?)
 }
 
 fn write_block(output: &mut impl Write, kind: u8, content: &[u8]) -> io::Result<()> {

@@ -55,7 +55,7 @@ pub unsafe fn install_marks(slot: usize, map: *mut LinkMap) -> bool {
     };
     let has_known_layout = core::ptr::eq(*real, map)
         && public.entry(DT_STRTAB).is_some()
-        && marks::used_tags().chain([DT_STRTAB]).all(is_where_expected);
+        && marks::marked_tags().chain([DT_STRTAB]).all(is_where_expected);
     has_known_layout && marks::install(slot, public, info)
 }
 

@@ -26,7 +26,7 @@ const INIT: Tags = Tags { index: 0, single: 12, array: 25, array_size: 27 };
 const FINI: Tags = Tags { index: 1, single: 13, array: 26, array_size: 28 };
 pub const LAST_TAG: u64 = FINI.array_size;
 
-pub fn used_tags() -> impl Iterator<Item = u64> {
+pub fn marked_tags() -> impl Iterator<Item = u64> {
     [INIT, FINI].into_iter().flat_map(|tags| [tags.single, tags.array, tags.array_size])
 }
 

@@ -24,6 +24,7 @@ mod script;
 mod stack;
 
 pub use exec::WHOLE_ARGUMENT;
+pub use marks::marked_tags;
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;

@@ -8,7 +8,7 @@ use super::link_map::{self, LinkMap};
 use super::quarantine::Extent;
 use super::ring::Record;
 use super::{Zeroed, config, doorbell, glibc, kernel, musl, peek, stack};
-use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, Values};
+use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, VIEW_PATHS, Values};
 use crate::probe::ProbeKind;
 
 /// A slot that holds no object has a null `map`.
@@ -22,6 +22,8 @@ struct Slot {
 struct Known {
     scans: u64,
     slots_used: usize,
+    /// Set anew by each scan, if it is needed.
+    has_own_view: Option<bool>,
     /// Files that the supervisor has already opened, by inode.
     opened: [FileStamp; 64],
     directory: [u8; PAGE],
@@ -70,6 +72,7 @@ pub fn scan(context: &Context) {
     // SAFETY: the loader calls this under its lock, or while the process has one thread.
     let (known, maps) = unsafe { (&mut *KNOWN.get(), link_map::loaded_objects()) };
     known.scans += 1;
+    known.has_own_view = None;
     // libc loads NSS modules and libgcc_s without passing through dlopen, so nothing else has the stack.
     let mut wants_stack = STARTED.load(Relaxed) && OPENER.load(Relaxed) == 0;
     let mut expected = 0;
@@ -119,19 +122,26 @@ impl Known {
         let name_address = if is_program { 0 } else { map.name };
         let name = peek::text(name_address);
         let (stamp, is_fresh) = stamp(name_address);
-        let object = LoadedObject {
+        let mut object = LoadedObject {
             handle: pointer as u64,
             bias: map.bias,
             dynamic: map.dynamic as u64,
             name: name_address,
             stamp,
         };
+        let may_get_away = || match stamp.inode {
+            0 => name.contains(&b'/'),
+            _ => {
+                (is_fresh || *self.has_own_view.get_or_insert_with(has_own_view))
+                    && self.first_sight_of(stamp)
+            }
+        };
+        // The supervisor corrects the stamp if the name no longer leads to the file.
+        let shared = (&raw mut object).expose_provenance() as u64;
         if config().probes_every_object != 0 || map.may_define(&config().watched_names) {
-            doorbell::ring(Request::Probe, &raw const object as u64);
-        } else if (is_fresh && self.first_sight_of(stamp))
-            || (name.is_empty() && config().program_is_unknown != 0)
-        {
-            doorbell::ring(Request::OpenFile, &raw const object as u64);
+            doorbell::ring(Request::Probe, shared);
+        } else if { may_get_away }() || (name.is_empty() && config().program_is_unknown != 0) {
+            doorbell::ring(Request::OpenFile, shared);
         }
         let has_marks = match musl::is_the_loader() {
             true => musl::install_marks(slot, map),
@@ -156,6 +166,14 @@ impl Known {
         let words = |stamp: FileStamp| (stamp.device, stamp.inode, stamp.size, stamp.modified_ns);
         words(core::mem::replace(seen, stamp)) != words(stamp)
     }
+}
+
+/// The supervisor can reach the files of a process with another root, or other mounts, only while that lives.
+fn has_own_view() -> bool {
+    VIEW_PATHS.iter().zip(&config().view).any(|(path, &[device, inode])| {
+        let found = kernel::stat(path.as_ptr() as u64).map_or((0, 0), |it| (it.device, it.inode));
+        found != (device, inode)
+    })
 }
 
 /// Also tells whether the file is one that may soon be gone: already deleted, or made by the job.

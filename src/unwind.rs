@@ -9,8 +9,8 @@ use ldtrace_model::event::Position;
 use ldtrace_model::tables::{Frame, FrameKind, Location, Omission, Stack};
 use rustc_hash::FxHashMap;
 
-use crate::arch::{PC, Registers, SP};
-use crate::elf::{ElfFile, FrameRule, FrameTables};
+use crate::arch::{self, PC, Registers, SP};
+use crate::elf::{ElfFile, FileCode, FrameRule, FrameTables};
 use crate::memory::Memory;
 
 /// Of a runaway recursion, the innermost frames show the cycle and the outermost how it began.
@@ -52,6 +52,8 @@ pub struct Visit<'a> {
 pub struct Unwinder {
     /// By the file's hash and the address in it. Start-up passes the same few hundred frames over and over.
     rules: FxHashMap<(u64, u64), Option<Rc<FrameRule>>>,
+    /// The same, for a libc that has no tables.
+    inferred_rules: FxHashMap<(u64, u64), Option<Rc<FrameRule>>>,
     context: UnwindContext<usize>,
 }
 
@@ -165,6 +167,13 @@ impl Unwinder {
                 code.file.is_some_and(|file| machine.follows_call(file, code.location.offset))
             })
         };
+        if let Some(file) = code.file
+            && let Some(rule) = self.inferred_rule(file, frame.lookup_offset())
+            && let Some(step) = (Evaluation { file, rule: &rule, registers, memory }).caller()
+            && !matches!(&step, Step::Caller(caller, _) if !returns_to_code(caller))
+        {
+            return step;
+        }
         // A call through a bad pointer has done nothing yet but leave its return address.
         if was_running(frame.kind)
             && let Some(caller) = machine.caller_at_entry(registers, memory).filter(returns_to_code)
@@ -176,6 +185,12 @@ impl Unwinder {
         }
         (machine.caller_by_frame_pointer)(registers, memory)
             .map_or(Step::Lost, |caller| Step::Caller(caller, FrameKind::Guessed))
+    }
+
+    fn inferred_rule(&mut self, file: &ElfFile, address: u64) -> Option<Rc<FrameRule>> {
+        file.outline()?;
+        let infer = || arch::inferred_rule(&FileCode::of(file), address).map(Rc::new);
+        self.inferred_rules.entry((file.identity.hash, address)).or_insert_with(infer).clone()
     }
 
     fn rule(&mut self, file: &ElfFile, address: u64) -> Option<Rc<FrameRule>> {

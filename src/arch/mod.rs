@@ -21,6 +21,7 @@ mod instructions;
 mod machine;
 mod registers;
 mod stubs;
+mod tableless;
 mod thread;
 mod values;
 
@@ -32,6 +33,7 @@ pub use instructions::CodeSource;
 pub use machine::Machine;
 pub use registers::{PC, Registers, SP};
 pub use stubs::{Patch, Stubs};
+pub use tableless::{Outline, Step, inferred_rule};
 pub use thread::Bootstrapped;
 pub use values::{Origin, Place};
 

@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Text, Tid};

@@ -1,5 +1,6 @@
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use ldtrace_model::tables::FileIdentity;
 use ldtrace_probes::layout::{FileStamp, PAGE};
@@ -8,6 +9,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::arch::Outline;
 use crate::memory::Memory;
 
 /// Of each table that goes into a file's identity.
@@ -32,6 +34,7 @@ pub struct ElfFile {
     pub segments: Vec<Segment>,
     pub interpreter: Option<Range<u64>>,
     pub(super) frame_index: Option<u64>,
+    pub(super) outline: OnceLock<Option<Outline>>,
     pub identity: FileIdentity,
     pub(super) has_build_id: bool,
     /// By which a [`super::FileStore`] knows it.
@@ -83,6 +86,7 @@ impl ElfFile {
             frame_index: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le)),
             identity: FileIdentity { size: bytes.len() as u64, hash: hash.digest() },
             has_build_id,
+            outline: OnceLock::new(),
             stamp: FileStamp::default(),
             is_rebuilt: false,
             bytes: Box::new(bytes),

@@ -16,6 +16,8 @@ use crate::libcs;
 /// LeakSanitizer attaches to its own process at exit, which it cannot do while ldtrace is attached.
 const LEAK_CHECKER: &str = "__lsan_do_leak_check";
 
+const NOWHERE: u64 = u64::MAX;
+
 pub struct Site {
     /// How a report names it, if no probe fits.
     what: String,
@@ -43,9 +45,11 @@ impl Site {
         Self { what: what.to_owned(), address, probe, extent: Extent::Entry }
     }
 
-    /// One that should be there, but could not be found.
-    pub fn lost(what: &str, probe: Probe) -> Self {
-        Self::instruction(what, u64::MAX, probe)
+    /// Those that were found, or else one that is reported as not placed.
+    pub fn or_lost(what: &str, found: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut sites = Vec::from_iter(found);
+        sites.extend(sites.is_empty().then(|| Self::instruction(what, NOWHERE, ProbeKind::TailJump.into())));
+        sites
     }
 
     pub fn call(what: &str, address: u64, probe: Probe) -> Self {
@@ -90,7 +94,7 @@ impl Plan {
         // Of aliases, and of one function's versions, the first.
         let mut seen = FxHashSet::default();
         sites.retain(|site| {
-            site.address == u64::MAX || seen.insert((site.address, site.extent == Extent::Instruction))
+            site.address == NOWHERE || seen.insert((site.address, site.extent == Extent::Instruction))
         });
 
         let (stubs, unprobed) = place(&sites, &mut code);

@@ -4,14 +4,22 @@ use ldtrace_model::Text;
 use ldtrace_probes::layout::{Loader, LoaderFamily};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 
-use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH};
+use super::{BEFORE_MAIN, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH};
 use crate::arch::{self, CodeSource, Disassembly};
 use crate::elf::{ElfFile, Exports, Linkage};
 use crate::inject::Site;
 use crate::memory::Memory;
 
-pub(super) const GLIBC: Libc =
-    Libc { is_loader_name, is_libc_name, is_own_library, own_entries: ENTRIES, sites, before_main, loader };
+pub(super) const GLIBC: Libc = Libc {
+    is_loader_name,
+    is_libc_name,
+    is_own_library,
+    own_entries: ENTRIES,
+    lacks_unwind_tables: |_| false,
+    sites,
+    before_main,
+    loader,
+};
 
 const LIBC: &str = "libc.so.6";
 /// Before 2.34 the probed functions are spread over these. Wrappers in other libraries lead here anyway.
@@ -52,17 +60,18 @@ fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<
     let errors = ERRORS.iter().filter(|_| is_loader || soname == LIBC).filter_map(|&(name, kind)| {
         Some(Site::entry(name, linkage.address_of(name).or_else(|| private(name))?, kind.into()))
     });
-    let mut sites: Vec<_> = errors.collect();
     if is_loader {
-        sites.extend(loader_sites(linkage, source));
-    } else if LIBRARIES.contains(&soname) {
+        return Site::or_lost(MESSAGES, errors).into_iter().chain(loader_sites(linkage, source)).collect();
+    }
+    let mut sites: Vec<_> = errors.collect();
+    if LIBRARIES.contains(&soname) {
         // Before 2.34 libpthread's `fork` only jumps to libc's.
         sites.extend(super::function_sites(linkage, ENTRIES, |name| name != b"fork" || soname == LIBC));
-        let execve = linkage.address_of("execve").and_then(|address| source.function_at(address));
-        let failures =
-            execve.into_iter().flat_map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
-        sites.extend(failures.map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into())));
-        sites.extend(exit_handler_sites(linkage, code));
+    }
+    if soname == LIBC {
+        sites.extend(
+            super::failed_exec_sites(linkage, source).chain(super::exit_handler_sites(linkage, code)),
+        );
     }
     sites
 }
@@ -79,41 +88,21 @@ pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
     tunables.any(|entry| memchr::memmem::find(&entry.to_ascii_lowercase(), b"shstk").is_some())
 }
 
-fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> Vec<Site> {
-    let opens = arch::OPEN_CALLS
-        .iter()
-        .map(|&(number, detail)| (SEARCH, number, Probe { kind: ProbeKind::Opened, detail }));
-    let wanted = opens.chain([(MESSAGES, libc::SYS_writev, ProbeKind::LoaderOutput.into())]);
+fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> impl Iterator<Item = Site> {
+    let after_calls = |what: &'static str, number, probe| {
+        let text = linkage.file.segments.iter().filter(|segment| segment.is_executable);
+        let calls =
+            text.flat_map(move |segment| arch::find_system_calls(source, segment.addresses.clone(), number));
+        calls.map(move |after| Site::instruction(what, after, probe))
+    };
+    let opens = (arch::OPEN_CALLS.iter())
+        .flat_map(|&(number, detail)| after_calls(SEARCH, number, Probe { kind: ProbeKind::Opened, detail }));
     let hook = linkage.address_of(LINK_MAP_HOOK);
-    let text = linkage.file.segments.iter().filter(|segment| segment.is_executable);
-    let system_calls = text.flat_map(|segment| {
-        wanted.clone().flat_map(|(what, number, probe)| {
-            let calls = arch::find_system_calls(source, segment.addresses.clone(), number);
-            calls.into_iter().map(move |after| Site::instruction(what, after, probe))
-        })
-    });
-    system_calls
-        .chain(hook.map(|address| Site::entry(LINK_MAP_HOOK, address, ProbeKind::LinkMapChanged.into())))
-        .collect()
-}
-
-/// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls.
-fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
-    let callers = [
-        linkage.address_of("__cxa_finalize"),
-        linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
-    ];
-    let calls = callers.into_iter().flatten().flat_map(|function| code.calls_through_registers(function));
-    calls
-        .flat_map(|call| {
-            let before = Probe { kind: ProbeKind::ExitHandlerCall, detail: call.register };
-            let after = ProbeKind::ExitHandlerReturn.into();
-            [
-                Site::instruction(EXIT_HANDLERS, call.address, before),
-                Site::instruction(EXIT_HANDLERS, call.return_address, after),
-            ]
-        })
-        .collect()
+    let hook = hook.map(|address| Site::entry(LINK_MAP_HOOK, address, ProbeKind::LinkMapChanged.into()));
+    let output = after_calls(MESSAGES, libc::SYS_writev, ProbeKind::LoaderOutput.into());
+    [Site::or_lost(SEARCH, opens), Site::or_lost(MESSAGES, output), Site::or_lost(LINK_MAP_HOOK, hook)]
+        .into_iter()
+        .flatten()
 }
 
 /// `_rtld_global` starts with sixteen namespaces, each led by its list, and then their count, which is

@@ -3,15 +3,16 @@
 //! Nothing here depends on a version number, which distributions' backports make meaningless.
 
 pub mod glibc;
+pub mod musl;
 
 use ldtrace_probes::layout::Loader;
-use ldtrace_probes::probe::ProbeKind;
+use ldtrace_probes::probe::{Probe, ProbeKind};
 
-use crate::arch::{CodeSource, Disassembly};
+use crate::arch::{self, CodeSource, Disassembly};
 use crate::elf::Linkage;
 use crate::inject::Site;
 
-const LIBCS: [&Libc; 1] = [&glibc::GLIBC];
+const LIBCS: [&Libc; 2] = [&glibc::GLIBC, &musl::MUSL];
 
 pub struct Libc {
     /// These three take a file's name, as the loader or the process's mappings give it.
@@ -20,6 +21,7 @@ pub struct Libc {
     is_own_library: fn(&str) -> bool,
     /// Beyond [`CALLS`] and [`ENTRIES`].
     own_entries: &'static Functions,
+    lacks_unwind_tables: fn(&Linkage) -> bool,
     /// None in a file that is not one of its own.
     sites: fn(&Linkage, &dyn CodeSource, &Disassembly) -> Vec<Site>,
     /// `main` often has no symbol, but libc passes this place between the last constructor and it.
@@ -79,6 +81,10 @@ pub fn is_own_library(file_name: &str) -> bool {
     LIBCS.iter().any(|libc| (libc.is_own_library)(file_name))
 }
 
+pub fn lacks_unwind_tables(linkage: &Linkage) -> bool {
+    LIBCS.iter().any(|libc| (libc.lacks_unwind_tables)(linkage))
+}
+
 pub fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<Site> {
     LIBCS.iter().flat_map(|libc| (libc.sites)(linkage, source, code)).collect()
 }
@@ -113,4 +119,28 @@ fn function_sites(
         sites.extend(entry.map(|(name, kind)| Site::entry(name, definition.address, kind.into())));
     }
     sites
+}
+
+fn failed_exec_sites(linkage: &Linkage, source: &dyn CodeSource) -> impl Iterator<Item = Site> {
+    let execve = linkage.address_of("execve").and_then(|address| source.function_at(address));
+    let failures =
+        execve.into_iter().flat_map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
+    failures.map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into()))
+}
+
+/// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls first.
+fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
+    let callers = [
+        linkage.address_of("__cxa_finalize"),
+        linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
+    ];
+    let calls = callers.into_iter().flatten().flat_map(|function| code.calls_through_registers(function));
+    let sites = calls.flat_map(|call| {
+        let before = Probe { kind: ProbeKind::ExitHandlerCall, detail: call.register };
+        [(call.address, before), (call.return_address, ProbeKind::ExitHandlerReturn.into())]
+    });
+    Site::or_lost(
+        EXIT_HANDLERS,
+        sites.map(|(address, probe)| Site::instruction(EXIT_HANDLERS, address, probe)),
+    )
 }

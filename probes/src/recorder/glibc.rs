@@ -49,9 +49,12 @@ impl Entries for Info {
 pub unsafe fn install_marks(slot: usize, map: *mut LinkMap) -> bool {
     // SAFETY: the caller's promise; every release's `link_map` is far longer than this.
     let PrivateLinkMap { public, real, info, .. } = unsafe { &mut *map.cast() };
+    // Old releases point to copies of the vDSO's entries.
     let is_where_expected = |tag: u64| {
-        let found = info.0.get(tag as usize).copied().unwrap_or_default();
-        core::ptr::eq(found, public.entry(tag).map_or(core::ptr::null(), core::ptr::from_ref))
+        let found = info.0.get(tag as usize).map_or(0, |&entry| entry as u64);
+        public.entry(tag).map_or(found == 0, |own| {
+            found == core::ptr::from_ref(own) as u64 || peek::word(found) == Some(tag)
+        })
     };
     let has_known_layout = core::ptr::eq(*real, map)
         && public.entry(DT_STRTAB).is_some()

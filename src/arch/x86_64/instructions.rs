@@ -64,7 +64,7 @@ fn pointer(instruction: &iced_x86::Instruction) -> Option<Pointer> {
     is_plain.then_some(Pointer { base, offset })
 }
 
-fn operand(instruction: &iced_x86::Instruction, index: u32) -> Operand {
+pub(in crate::arch) fn operand(instruction: &iced_x86::Instruction, index: u32) -> Operand {
     let operand = match instruction.try_op_kind(index) {
         Ok(OpKind::Register) if instruction.op_register(index).is_gpr64() => {
             dwarf_number(instruction.op_register(index)).map(Operand::Register)

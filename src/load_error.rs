@@ -31,6 +31,10 @@ pub fn file_name(path: &str) -> &str {
 
 impl<'a> LoadError<'a> {
     pub fn parse(message: &'a str) -> Self {
+        crate::libcs::parse_error(message).unwrap_or_else(|| Self::in_glibcs_words(message))
+    }
+
+    fn in_glibcs_words(message: &'a str) -> Self {
         let (library, reason) = message.split_once(": ").unwrap_or(("", message));
         let undefined = || {
             let rest = reason.strip_prefix("undefined symbol: ")?;
@@ -90,6 +94,18 @@ mod tests {
             (
                 "/l/b.so: version `V2' not found (required by ./a)",
                 LoadError::MissingVersion { provider: "/l/b.so", version: "V2", referrer: "./a" },
+            ),
+            (
+                "Error loading shared library a.so: No such file or directory (needed by ./b: c.so)",
+                LoadError::Missing { library: "a.so" },
+            ),
+            (
+                "Error relocating ./a.so: f: symbol not found",
+                LoadError::UndefinedSymbol { referrer: "./a.so", symbol: "f", version: None },
+            ),
+            (
+                "Error loading shared library ./a.so: Exec format error",
+                LoadError::Unusable { library: "./a.so", reason: "Exec format error" },
             ),
             (
                 "a.so: wrong ELF class: ELFCLASS32",

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use ldtrace_model::event::Program;
 use ldtrace_model::tables::Library;
 
+use crate::libcs::{self, Search};
 use crate::symbols::Names;
 
 /// The loader tries these inside every folder, for builds that suit the processor.
@@ -23,16 +24,24 @@ pub fn sources(program: &Program, askers: &[&Library], names: &dyn Names) -> Vec
         rule: format!("the {tag} of {}", owner.short_name()),
         folders: folders(program, list, owner),
     };
-    let runpath = askers
-        .first()
-        .and_then(|asker| Some(source("RUNPATH", asker, names.links(asker)?.runpath.as_ref()?)));
-    let rpaths = askers.iter().filter(|_| runpath.is_none());
-    let rpaths = rpaths.filter_map(|asker| Some(source("RPATH", asker, names.links(asker)?.rpath.as_ref()?)));
     let variable = program.variable("LD_LIBRARY_PATH").filter(|value| !value.is_empty());
     let variable = variable.zip(askers.last()).map(|(value, owner)| Source {
         rule: "LD_LIBRARY_PATH".into(),
         folders: folders(program, &value.to_str(), owner),
     });
+    if libcs::of_program(askers.last().copied(), names).search == Search::VariableFirst {
+        let lists = askers.iter().filter_map(|asker| {
+            let links = names.links(asker)?;
+            let runpath = links.runpath.as_ref().map(|list| source("RUNPATH", asker, list));
+            runpath.or_else(|| Some(source("RPATH", asker, links.rpath.as_ref()?)))
+        });
+        return variable.into_iter().chain(lists).collect();
+    }
+    let runpath = askers
+        .first()
+        .and_then(|asker| Some(source("RUNPATH", asker, names.links(asker)?.runpath.as_ref()?)));
+    let rpaths = askers.iter().filter(|_| runpath.is_none());
+    let rpaths = rpaths.filter_map(|asker| Some(source("RPATH", asker, names.links(asker)?.rpath.as_ref()?)));
     rpaths.chain(variable).chain(runpath.clone()).collect()
 }
 

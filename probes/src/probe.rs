@@ -82,6 +82,8 @@ probe_kinds! {
     ErrorPrinted,
     /// Just before a musl stream's `writev` system call. It is recorded as `Write`, or as `LoaderOutput`.
     StreamOutput,
+    /// As `ExitHandlerCall`, as which it is recorded, but the detail's second byte is the argument's register.
+    ExitHandlerChosen,
     /// `pthread_atfork`, which names no owner. It is recorded as `RegisterForkHandlers`.
     RegisterUnownedForkHandlers,
 }

@@ -95,6 +95,12 @@ impl Output {
         append(&mut self.loader_line, piece);
         let line = piece.ends_with(b"\n").then(|| std::mem::take(&mut self.loader_line))?;
         let line = String::from_utf8_lossy(&line);
+        // musl goes on after an error, and each symbol of a library that it could not load is then another.
+        if let Some(error) = crate::libcs::parse_error(line.trim_end()) {
+            let is_consequence =
+                matches!(error, LoadError::UndefinedSymbol { .. }) && !self.errors.is_empty();
+            return (!is_consequence).then(|| line.trim_end().into());
+        }
         let (_program, message) = line.trim_end().split_once(": ")?;
         matches!(LoadError::parse(message), LoadError::MissingVersion { .. }).then(|| message.into())
     }

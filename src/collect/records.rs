@@ -129,6 +129,7 @@ impl Collector {
             | ProbeKind::LinkMapChanged
             | ProbeKind::Prctl
             | ProbeKind::SystemCall
+            | ProbeKind::ExitHandlerChosen
             | ProbeKind::Opening
             | ProbeKind::OpenReturned
             | ProbeKind::ErrorPrinted

@@ -61,6 +61,12 @@ impl<'a> From<&'a [u8]> for Wanted<'a> {
     }
 }
 
+impl Wanted<'_> {
+    pub fn is_of_glibc(&self) -> bool {
+        self.version.is_some_and(|version| version.name().starts_with(b"GLIBC_"))
+    }
+}
+
 impl<'a> From<&'a str> for Wanted<'a> {
     fn from(name: &'a str) -> Self {
         name.as_bytes().into()

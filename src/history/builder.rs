@@ -13,8 +13,6 @@ use super::{History, Lookup, Object, Request, Run, Search, Stint, Try};
 use crate::load_error::file_name;
 use crate::symbols::links_of;
 
-const LOADER_CACHE: &str = "ld.so.cache";
-
 struct Builder<'a> {
     history: History<'a>,
     by_id: FxHashMap<LibraryId, usize>,
@@ -154,7 +152,7 @@ impl Builder<'_> {
         let Mapping { request, first_search, .. } = self.mapping_at(tried.row);
         let (name, searches) = (tried.path.file_name().into_owned(), &mut self.history.searches);
         match searches[first_search..].last_mut() {
-            _ if name == LOADER_CACHE => {}
+            _ if crate::libcs::is_list_of_folders(&name) => {}
             Some(search) if search.name == name => search.tries.push(tried),
             _ => searches.push(Search { name, request, tries: vec![tried], needer: None, object: None }),
         }

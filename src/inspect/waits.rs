@@ -50,7 +50,10 @@ impl Waits<'_> {
             libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if value != expected => Wait::Running,
             libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if timeout == 0 => {
                 let is_private = operation & libc::FUTEX_PRIVATE_FLAG != 0;
-                match self.holder(word, value) {
+                if let Some(thread) = self.joined_on_musl(word, value) {
+                    return Wait::Join { thread };
+                }
+                match self.holder(word, value).or_else(|| self.holder_on_musl(value)) {
                     Some(holder) => lock(holder),
                     None if is_private => Wait::Wakeup { word: self.map.locate(word) },
                     // The kernel clears a thread's id in its control block when it ends.
@@ -93,6 +96,20 @@ impl Waits<'_> {
         // Readers and writers sleep on neighbouring words.
         let writer = || field(16 - word % 8).filter(|&tid| (1..=3).contains(&value) && self.is_thread(tid));
         stream().or_else(writer)
+    }
+
+    /// Its streams, and its mutexes that are not of the default kind, hold a flag and the owner. The others hold `EBUSY`.
+    fn holder_on_musl(&self, value: u32) -> Option<Tid> {
+        let owner = value & libc::FUTEX_TID_MASK;
+        (owner != value && owner != libc::EBUSY as u32 && self.is_thread(owner)).then_some(owner)
+    }
+
+    /// It sleeps on the state in the thread's control block, which follows the thread's id and `errno`.
+    fn joined_on_musl(&self, word: u64, value: u32) -> Option<Tid> {
+        const JOINABLE: u32 = 2;
+        const BLOCK_BYTES: u64 = 256;
+        let tid = self.integer(word.wrapping_sub(8), 0).filter(|_| value == JOINABLE)?;
+        self.threads.iter().any(|it| it.tid == tid && it.pointer.abs_diff(word) < BLOCK_BYTES).then_some(tid)
     }
 
     /// A thread waits for the GIL in 5 ms naps, on a condition variable that follows that interval and the holder.

@@ -4,13 +4,20 @@ use ldtrace_model::Text;
 use ldtrace_probes::layout::{Loader, LoaderFamily};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 
-use super::{BEFORE_MAIN, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH};
+use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH, Search};
 use crate::arch::{self, CodeSource, Disassembly};
 use crate::elf::{ElfFile, Exports, Linkage};
 use crate::inject::Site;
 use crate::memory::Memory;
 
 pub(super) const GLIBC: Libc = Libc {
+    name: "glibc",
+    unloads: true,
+    search: Search::RpathFirst,
+    default_folders: "ld.so.cache and the system's folders",
+    has_spare_static_tls: true,
+    is_own_list: |file_name| file_name == "ld.so.cache",
+    parse_error: |_| None,
     is_loader_name,
     is_libc_name,
     is_own_library,
@@ -69,9 +76,7 @@ fn sites(linkage: &Linkage, source: &dyn CodeSource, code: &Disassembly) -> Vec<
         sites.extend(super::function_sites(linkage, ENTRIES, |name| name != b"fork" || soname == LIBC));
     }
     if soname == LIBC {
-        sites.extend(
-            super::failed_exec_sites(linkage, source).chain(super::exit_handler_sites(linkage, code)),
-        );
+        sites.extend(super::failed_exec_sites(linkage, source).chain(exit_handler_sites(linkage, code)));
     }
     sites
 }
@@ -103,6 +108,23 @@ fn loader_sites(linkage: &Linkage, source: &dyn CodeSource) -> impl Iterator<Ite
     [Site::or_lost(SEARCH, opens), Site::or_lost(MESSAGES, output), Site::or_lost(LINK_MAP_HOOK, hook)]
         .into_iter()
         .flatten()
+}
+
+/// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls first.
+fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
+    let callers = [
+        linkage.address_of("__cxa_finalize"),
+        linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
+    ];
+    let calls = callers.into_iter().flatten().flat_map(|function| code.calls_through_registers(function));
+    let sites = calls.flat_map(|call| {
+        let before = Probe { kind: ProbeKind::ExitHandlerCall, detail: call.register };
+        [(call.address, before), (call.return_address, ProbeKind::ExitHandlerReturn.into())]
+    });
+    Site::or_lost(
+        EXIT_HANDLERS,
+        sites.map(|(address, probe)| Site::instruction(EXIT_HANDLERS, address, probe)),
+    )
 }
 
 /// `_rtld_global` starts with sixteen namespaces, each led by its list, and then their count, which is

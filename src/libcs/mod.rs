@@ -5,16 +5,39 @@
 pub mod glibc;
 pub mod musl;
 
+use ldtrace_model::tables::Library;
 use ldtrace_probes::layout::Loader;
-use ldtrace_probes::probe::{Probe, ProbeKind};
+use ldtrace_probes::probe::ProbeKind;
 
 use crate::arch::{self, CodeSource, Disassembly};
 use crate::elf::Linkage;
 use crate::inject::Site;
+use crate::load_error::LoadError;
+use crate::symbols::Names;
 
 const LIBCS: [&Libc; 2] = [&glibc::GLIBC, &musl::MUSL];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    /// The RPATH of each library that led to the request, `LD_LIBRARY_PATH`, and the asker's RUNPATH.
+    RpathFirst,
+    /// `LD_LIBRARY_PATH`, then the RPATH or RUNPATH of each that led to it. For `dlopen` that is only the program.
+    VariableFirst,
+}
+
 pub struct Libc {
+    pub name: &'static str,
+    /// Whether `dlclose` does.
+    pub unloads: bool,
+    pub search: Search,
+    /// Where the search ends.
+    pub default_folders: &'static str,
+    /// For libraries that are opened after start-up.
+    pub has_spare_static_tls: bool,
+    /// Whether a file of this name is where the loader looks up those folders.
+    is_own_list: fn(&str) -> bool,
+    /// For messages that are worded unlike glibc's.
+    parse_error: fn(&str) -> Option<LoadError<'_>>,
     /// These three take a file's name, as the loader or the process's mappings give it.
     is_loader_name: fn(&str) -> bool,
     is_libc_name: fn(&str) -> bool,
@@ -68,6 +91,24 @@ const ENTRIES: &Functions = &[
     ("_exit", ProbeKind::ImmediateExit),
     ("__cxa_atexit", ProbeKind::RegisterExitHandler),
 ];
+
+/// The one that a file was linked against.
+pub fn needed_by(library: &Library, names: &dyn Names) -> Option<&'static Libc> {
+    let links = names.links(library)?;
+    LIBCS.into_iter().find(|libc| links.needed.iter().any(|needed| (libc.is_libc_name)(needed)))
+}
+
+pub fn of_program(program: Option<&Library>, names: &dyn Names) -> &'static Libc {
+    program.and_then(|program| needed_by(program, names)).unwrap_or(&glibc::GLIBC)
+}
+
+pub fn parse_error(message: &str) -> Option<LoadError<'_>> {
+    LIBCS.iter().find_map(|libc| (libc.parse_error)(message))
+}
+
+pub fn is_list_of_folders(file_name: &str) -> bool {
+    LIBCS.iter().any(|libc| (libc.is_own_list)(file_name))
+}
 
 pub fn is_loader_name(file_name: &str) -> bool {
     LIBCS.iter().any(|libc| (libc.is_loader_name)(file_name))
@@ -126,21 +167,4 @@ fn failed_exec_sites(linkage: &Linkage, source: &dyn CodeSource) -> impl Iterato
     let failures =
         execve.into_iter().flat_map(|code| arch::find_system_calls(source, code, libc::SYS_execve));
     failures.map(|after| Site::instruction("execve", after, ProbeKind::ExecFailed.into()))
-}
-
-/// Handlers are called through a register, by `__cxa_finalize` and by the unnamed function that `exit` calls first.
-fn exit_handler_sites(linkage: &Linkage, code: &Disassembly) -> Vec<Site> {
-    let callers = [
-        linkage.address_of("__cxa_finalize"),
-        linkage.address_of("exit").and_then(|exit| code.first_callee(exit)),
-    ];
-    let calls = callers.into_iter().flatten().flat_map(|function| code.calls_through_registers(function));
-    let sites = calls.flat_map(|call| {
-        let before = Probe { kind: ProbeKind::ExitHandlerCall, detail: call.register };
-        [(call.address, before), (call.return_address, ProbeKind::ExitHandlerReturn.into())]
-    });
-    Site::or_lost(
-        EXIT_HANDLERS,
-        sites.map(|(address, probe)| Site::instruction(EXIT_HANDLERS, address, probe)),
-    )
 }

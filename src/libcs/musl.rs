@@ -7,12 +7,20 @@ use ldtrace_probes::layout::{Loader, LoaderFamily, PRESERVED_REGISTERS};
 use ldtrace_probes::probe::{Probe, ProbeKind};
 use rustc_hash::FxHashSet;
 
-use super::{BEFORE_MAIN, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH};
+use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH, Search};
 use crate::arch::{self, CodeSource, Disassembly, Flow, Origin, Outline, Place, Step};
 use crate::elf::{FileCode, Linkage};
 use crate::inject::Site;
+use crate::load_error::LoadError;
 
 pub const MUSL: Libc = Libc {
+    name: "musl",
+    unloads: false,
+    search: Search::VariableFirst,
+    default_folders: "the system's folders",
+    has_spare_static_tls: false,
+    is_own_list: |file_name| file_name.starts_with("ld-musl-") && file_name.ends_with(".path"),
+    parse_error,
     is_loader_name: is_own_library,
     is_libc_name: is_own_library,
     is_own_library,
@@ -42,6 +50,33 @@ fn is_own_library(file_name: &str) -> bool {
 
 fn is_musl(linkage: &Linkage) -> bool {
     linkage.defines(START_UP)
+}
+
+fn parse_error(message: &str) -> Option<LoadError<'_>> {
+    if let Some(symbol) = message.strip_prefix("Symbol not found: ") {
+        return Some(LoadError::UndefinedSymbol { referrer: "", symbol, version: None });
+    }
+    if let Some(library) =
+        message.strip_prefix("Library ").and_then(|it| it.strip_suffix(" is not already loaded"))
+    {
+        return Some(LoadError::Missing { library });
+    }
+    if let Some(rest) = message.strip_prefix("Error loading shared library ") {
+        let (library, reason) =
+            rest.rsplit_once(" (needed by ").map_or(rest, |(own, _)| own).rsplit_once(": ")?;
+        let is_missing = reason == "No such file or directory";
+        return Some(if is_missing {
+            LoadError::Missing { library }
+        } else {
+            LoadError::Unusable { library, reason }
+        });
+    }
+    let (library, reason) = message.strip_prefix("Error relocating ")?.split_once(": ")?;
+    Some(match reason.strip_suffix(": symbol not found") {
+        Some(symbol) => LoadError::UndefinedSymbol { referrer: library, symbol, version: None },
+        None if reason.contains("initial-exec TLS") => LoadError::NoStaticTls { library },
+        None => LoadError::Unusable { library, reason },
+    })
 }
 
 struct Code<'a> {
@@ -134,10 +169,36 @@ impl<'a> Code<'a> {
         let flow = Flow::new(&self.source, function)?;
         only(self.calls(self.steps(function), "vsnprintf").filter_map(|call| {
             let buffer = flow.register_at(call.address, *arch::MACHINE.arguments.first()?)?;
-            let holds_it = |&register: &u16| flow.register_at(call.next, register) == Some(buffer);
+            let holds_it = |&register: &u16| flow.register_at(call.address, register) == Some(buffer);
             let detail = PRESERVED_REGISTERS.into_iter().find(holds_it)?;
-            Some(Site::instruction(MESSAGES, call.next, Probe { kind: ProbeKind::ErrorPrinted, detail }))
+            // A short jump leaves no room for a probe, but its target serves as well.
+            let after = self.steps(function).into_iter().find(|step| step.address == call.next)?;
+            Some(Site::instruction(
+                MESSAGES,
+                after.jump_target.unwrap_or(after.address),
+                Probe { kind: ProbeKind::ErrorPrinted, detail },
+            ))
         }))
+    }
+
+    /// Too few bytes lead from the unlocking of the list to the call of a handler, so the probe is before both,
+    /// where the handler and its argument are in preserved registers.
+    fn exit_handler_sites(&self, disassembly: &Disassembly) -> Option<[Site; 2]> {
+        let function = disassembly.first_callee(self.linkage.address_of("exit")?)?;
+        let call = only(disassembly.calls_through_registers(function))?;
+        let steps = self.steps(function);
+        let [.., unlock, copy] = steps[..steps.partition_point(|step| step.address < call.address)] else {
+            return None;
+        };
+        let argument = Outline::source_of(&self.source, copy.address, *arch::MACHINE.arguments.first()?)?;
+        let are_preserved = [call.register, argument].iter().all(|it| PRESERVED_REGISTERS.contains(it));
+        unlock.callee.filter(|_| are_preserved)?;
+        let before = Probe {
+            kind: ProbeKind::ExitHandlerChosen,
+            detail: u16::from_le_bytes([call.register as u8, argument as u8]),
+        };
+        let probes = [(unlock.address, before), (call.return_address, ProbeKind::ExitHandlerReturn.into())];
+        Some(probes.map(|(address, probe)| Site::instruction(EXIT_HANDLERS, address, probe)))
     }
 
     /// Streams, and with them the loader at start-up, make the system call themselves.
@@ -153,7 +214,7 @@ fn sites(linkage: &Linkage, source: &dyn CodeSource, disassembly: &Disassembly) 
     // `_exit` only calls `_Exit`, which `exit` does too.
     let mut sites = super::function_sites(linkage, ENTRIES, |name| name != b"_exit");
     sites.extend(super::failed_exec_sites(linkage, source));
-    sites.extend(super::exit_handler_sites(linkage, disassembly));
+    sites.extend(Site::or_lost(EXIT_HANDLERS, code.exit_handler_sites(disassembly).into_iter().flatten()));
     sites.extend(Site::or_lost(LINK_MAP_HOOK, code.link_map_sites().unwrap_or_default()));
     sites.extend(Site::or_lost(SEARCH, code.search_sites()));
     sites.extend(Site::or_lost(MESSAGES, code.error_site()));

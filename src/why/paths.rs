@@ -7,6 +7,7 @@ use ldtrace_model::tables::Library;
 
 use super::chain::Item;
 use crate::history::History;
+use crate::libcs::{self, Search};
 use crate::load_error::file_name;
 use crate::search_path::{self, Source, absolute, bases, is_variant};
 
@@ -25,7 +26,9 @@ const SYSTEM_FOLDERS: [&str; 6] = [
 ];
 
 /// The library that asks, those that needed that one, and the program. A `dlopen` ends the line.
-fn askers<'a>(history: &History<'a>, asker: Option<Item>) -> Vec<&'a Library> {
+fn askers<'a>(history: &History<'a>, asker: Option<Item>, is_opened: bool) -> Vec<&'a Library> {
+    let libc = libcs::of_program(history.objects.first().map(|it| it.library), history.run.names);
+    let asker = asker.filter(|_| libc.search == Search::RpathFirst || !is_opened);
     let line =
         std::iter::successors(asker, |&it| history.parent(it).filter(|_| history.how(it) == How::Needed));
     let mut objects: Vec<_> = line.chain([Item::Loaded(0)]).collect();
@@ -62,7 +65,7 @@ pub fn tried(history: &History, item: Item) -> Vec<Try> {
     let Some(index) = history.search_of(item) else { return Vec::new() };
     let (search, program) = (&history.searches[index], &history.stint.program);
     let parent = history.parent(item);
-    let askers = askers(history, parent);
+    let askers = askers(history, parent, history.how(item) == How::Dlopen);
     let sources = sources(history, &askers);
     let is_given = was_given_a_path(history, item, &askers, &search.name);
     let is_all_read = askers.iter().all(|asker| history.run.names.links(asker).is_some())
@@ -73,6 +76,8 @@ pub fn tried(history: &History, item: Item) -> Vec<Try> {
         let earlier = history.searches[..index].iter().flat_map(|search| &search.tries);
         earlier.map(|it| folder_of(it.path.as_path())).any(|it| bases(&it).skip(1).any(|base| base == folder))
     };
+    let has_cache =
+        libcs::of_program(askers.last().copied(), history.run.names).default_folders.contains(CACHE);
     let (mut rest, mut is_past_cache) = (&sources[..], false);
     let tries = search.tries.iter().enumerate().map(|(place, it)| {
         let (folder, won) = (folder_of(it.path.as_path()), it.errno == 0 && place + 1 == search.tries.len());
@@ -82,7 +87,7 @@ pub fn tried(history: &History, item: Item) -> Vec<Try> {
             _ if is_given => GIVEN,
             Some(_) if !is_past_cache => &rest[0].rule,
             _ if !is_all_read => UNKNOWN,
-            _ if std::mem::replace(&mut is_past_cache, true) || !won => SYSTEM,
+            _ if std::mem::replace(&mut is_past_cache, true) || !won || !has_cache => SYSTEM,
             _ if was_walked(&folder) => CACHE_OR_SYSTEM,
             _ => CACHE,
         };
@@ -104,7 +109,8 @@ pub fn shadowed(history: &History, item: Item, needers: &[usize]) -> Vec<Shadowe
         (history.objects[object].library, &history.searches[search], history.run.names);
     let asked_by = history.parent(item).into_iter().chain(needers.iter().copied().map(Item::Loaded));
     let system = Source { rule: SYSTEM.into(), folders: SYSTEM_FOLDERS.map(PathBuf::from).into() };
-    let all = asked_by.flat_map(|asker| sources(history, &askers(history, Some(asker)))).chain([system]);
+    let all =
+        asked_by.flat_map(|asker| sources(history, &askers(history, Some(asker), false))).chain([system]);
     let mut folders: rustc_hash::FxHashSet<_> = (search.tries.iter())
         .filter_map(|it| Some(absolute(&history.stint.program, it.path.as_path().parent()?)))
         .collect();

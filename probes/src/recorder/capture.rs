@@ -40,7 +40,9 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             record.stack = Some(stack::whole(context));
         }
         // musl's loader gives up through libc.
-        ProbeKind::ImmediateExit if musl::is_the_loader() && objects::is_starting() => return,
+        ProbeKind::ImmediateExit if musl::is_the_loader() && objects::is_starting() => {
+            return objects::scan(context);
+        }
         ProbeKind::ImmediateExit => return on_last_exit(context, record, first as u8),
         ProbeKind::Fork | ProbeKind::CreateThread | ProbeKind::RegisterForkHandlers | ProbeKind::User => {
             record.stack = Some(stack::rationed(context))
@@ -126,9 +128,12 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Ptrace => return hazards::before_ptrace(first, second),
         ProbeKind::Prctl => return hazards::before_prctl(first, second, third),
         ProbeKind::SystemCall => return hazards::before_system_call(arguments),
-        ProbeKind::ExitHandlerCall => {
-            [record.header.values[1], record.header.values[0]] =
-                musl::unwrapped(context.register(probe.detail), first)
+        ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),
+        ProbeKind::ExitHandlerChosen => {
+            let [function, argument] =
+                probe.detail.to_le_bytes().map(|number| context.register(number.into()));
+            [record.header.values[1], record.header.values[0]] = musl::unwrapped(function, argument);
+            record_as(ProbeKind::ExitHandlerCall, &mut record);
         }
         ProbeKind::RegisterExitHandler => {
             [record.header.values[0], record.header.values[1]] = musl::unwrapped(first, second)

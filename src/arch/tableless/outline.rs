@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::arch::instructions::{CodeSource, Control, Instruction, Reader};
+use crate::arch::instructions::{CodeSource, Control, Effect, Instruction, Operand, Reader};
 
 pub struct Outline {
     /// In order, without the padding between them.
@@ -91,6 +91,16 @@ impl Outline {
             .flat_map(|(reader, range)| reader.decode(range))
             .map(|it| Step::from(&it))
             .collect()
+    }
+
+    /// The register that the instruction copies to this one.
+    pub fn source_of(source: &dyn CodeSource, instruction: u64, register: u16) -> Option<u16> {
+        Reader::new(source)?.effects(instruction).into_iter().find_map(|effect| match effect {
+            Effect::Copy { to: Operand::Register(to), from: Operand::Register(from) } if to == register => {
+                Some(from)
+            }
+            _ => None,
+        })
     }
 
     /// The start of the function that holds each call of this one.

@@ -10,6 +10,7 @@ use super::super::scene::Scene;
 use super::opened_path;
 use super::search::Search;
 use crate::elf::Linkage;
+use crate::libcs;
 use crate::load_error::{LoadError, file_name};
 use crate::replay::LoaderFailure;
 use crate::symbols::demangle;
@@ -28,7 +29,12 @@ pub(super) fn explain(scene: &Scene, failure: &LoaderFailure, confidence: Confid
     let mut attempt = Attempt { scene, failure, draft };
     let error = failure.error.to_str();
     let is_lookup = failure.call.as_ref().is_some_and(|call| matches!(call.call, Call::Dlsym { .. }));
-    let cause = match LoadError::parse(&error) {
+    let parsed = LoadError::parse(&error);
+    let foreign = if is_lookup { None } else { attempt.for_another_libc(parsed) };
+    let cause = foreign.unwrap_or_else(|| match parsed {
+        LoadError::UndefinedSymbol { referrer: "", symbol, .. } => {
+            attempt.undefined(&attempt.looked_in(), symbol, None, is_lookup)
+        }
         LoadError::Missing { library } => attempt.missing(library),
         LoadError::UndefinedSymbol { referrer, symbol, version } => {
             attempt.undefined(referrer, symbol, version, is_lookup)
@@ -38,7 +44,7 @@ pub(super) fn explain(scene: &Scene, failure: &LoaderFailure, confidence: Confid
         }
         LoadError::NoStaticTls { library } => attempt.no_static_tls(library),
         LoadError::Unusable { library, reason } => attempt.unusable(library, reason),
-    };
+    });
     let mut draft = attempt.draft;
     let is_running = failure.at.within.is_some() || scene.own_frames(&failure.at).next().is_some();
     let (what, opening) = match &failure.call {
@@ -73,6 +79,46 @@ impl Attempt<'_> {
             .or_else(|| libraries().next_back())
     }
 
+    /// For a message about a lookup that does not say.
+    fn looked_in(&self) -> String {
+        let libraries = self.scene.libraries();
+        let by_handle = self.failure.call.as_ref().and_then(|call| match call.call {
+            Call::Dlsym { handle, .. } => libraries.by_handle(handle),
+            _ => None,
+        });
+        let library = by_handle.or_else(|| Some(libraries.all().next()?.id));
+        library.map(|id| self.scene.tables.library(id).name.to_string()).unwrap_or_default()
+    }
+
+    /// What such a library lacks is a part of its own libc, which no search path can supply.
+    fn for_another_libc(&mut self, error: LoadError) -> Option<String> {
+        let scene = self.scene;
+        let (library, is_certain) = match error {
+            LoadError::Missing { library } | LoadError::Unusable { library, .. }
+                if libcs::is_own_library(file_name(library)) =>
+            {
+                (*self.needers(library).first()?, true)
+            }
+            // Those that only glibc has are its versioned ones.
+            LoadError::UndefinedSymbol { referrer, symbol, .. } => {
+                let id = self.library_at(referrer)?;
+                (id, scene.linkage(id)?.references_to(symbol.as_bytes()).any(|it| it.symbol.is_of_glibc()))
+            }
+            _ => return None,
+        };
+        let (own, theirs) =
+            (scene.libc().name, libcs::needed_by(scene.tables.library(library), scene.names)?.name);
+        (is_certain && own != theirs).then(|| {
+            let name = scene.library_name(library);
+            self.draft.note_provenance(scene, [library]);
+            self.draft.advise(format!("Use a build of {name} for {own}, or run the job on {theirs}."));
+            format!(
+                "{name} was built for {theirs}, and needs its {}, but the process runs on {own}",
+                error.subject()
+            )
+        })
+    }
+
     /// Who needs the name, who needs that, and so on out to what was opened.
     fn needers(&self, name: &str) -> Vec<LibraryId> {
         let needer = |name: &str| self.scene.needer_of(name, self.failure.call.as_ref());
@@ -103,6 +149,7 @@ impl Attempt<'_> {
         let needers = self.needers(library);
         self.note_chain(&needers, library);
         let caller = self.failure.call.as_ref().and_then(|call| self.scene.caller_of(call)?.location.library);
+        let caller = caller.filter(|_| self.scene.libc().search == libcs::Search::RpathFirst);
         let search = Search::new(self.scene, needers.iter().copied().chain(caller));
         search.explain(library, self.failure, &mut self.draft);
         match needers.first() {
@@ -127,7 +174,7 @@ impl Attempt<'_> {
             _ if reason.contains("failed to map") => {
                 "Check that the file system is not mounted noexec, and the limit on address space.".into()
             }
-            _ if reason.contains("ELF header") || reason.contains("too short") => {
+            _ if reason.contains("ELF header") || reason.contains("Exec format") || reason.contains("too short") => {
                 format!("Run `file {}`. If it is a linker script, open the library that it names; if a Git LFS pointer, fetch it.", shell_word(&path))
             }
             _ => format!("See what it is, with `file {}`, and install it again.", shell_word(&path)),
@@ -269,6 +316,18 @@ impl Attempt<'_> {
     fn no_static_tls(&mut self, library: &str) -> String {
         let (scene, name) = (self.scene, file_name(library));
         self.note_chain(&self.needers(library), name);
+        if !scene.libc().has_spare_static_tls {
+            let path = self.library_at(library).map(|id| scene.tables.library(id).path.to_string());
+            self.draft.advise(format!(
+                "Load it at start-up, with LD_PRELOAD={}",
+                shell_word(&path.unwrap_or_default())
+            ));
+            self.draft.advise(format!("Or build {name} without -ftls-model=initial-exec."));
+            return format!(
+                "{name} needs static TLS, which {} gives only to what is loaded at start-up",
+                scene.libc().name
+            );
+        }
         let bytes = |id| scene.linkage(id)?.static_tls_bytes();
         // What is loaded at start-up gets room of its own.
         let opened = scene

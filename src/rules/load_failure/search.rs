@@ -7,6 +7,7 @@ use ldtrace_ui::shell_word;
 
 use super::super::draft::Draft;
 use super::super::scene::Scene;
+use crate::libcs;
 use crate::replay::LoaderFailure;
 use crate::search_path::{self, Source, is_variant, tidy};
 
@@ -105,7 +106,7 @@ impl<'a> Search<'a> {
         let folders = tried.iter().filter_map(|(path, _)| Some(self.absolute(path.as_path().parent()?)));
         let defaults: Vec<_> =
             folders.filter(|folder| !is_variant(folder) && !is_explained(folder)).collect();
-        draft.note(format!("Searched ld.so.cache and the system's folders: {}.", listed(&defaults)));
+        draft.note(format!("Searched {}: {}.", self.scene.libc().default_folders, listed(&defaults)));
         for (path, errno) in tried.iter().filter(|(_, errno)| ![libc::ENOENT, libc::ENOTDIR].contains(errno))
         {
             draft.note(format!("{path} was passed over: {}.", search_path::refusal(*errno)));
@@ -113,7 +114,7 @@ impl<'a> Search<'a> {
 
         let was_tried = |copy: &PathBuf| tried.iter().any(|(path, _)| self.absolute(path.as_path()) == *copy);
         match self.copies_of(name).find(|copy| !was_tried(copy)) {
-            Some(copy) => self.explain_unsearched(&copy, draft),
+            Some(copy) => self.explain_unsearched(&copy, failure.call.is_some(), draft),
             None => {
                 let stem = name.split_inclusive(".so").next().unwrap_or(name);
                 let files = self
@@ -134,7 +135,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn explain_unsearched(&self, copy: &Path, draft: &mut Draft) {
+    fn explain_unsearched(&self, copy: &Path, is_opened: bool, draft: &mut Draft) {
         let (scene, folder) = (self.scene, copy.parent().unwrap_or(copy));
         draft.note(format!("{} exists, but its folder was not searched.", copy.display()));
         let has_it = |&&id: &&LibraryId| {
@@ -143,7 +144,13 @@ impl<'a> Search<'a> {
                 .and_then(|it| it.runpath())
                 .is_some_and(|list| self.folders(list, id).iter().any(|it| it == folder))
         };
-        if let Some(&owner) = self.askers.iter().skip(1).find(has_it) {
+        let libc = scene.libc();
+        if libc.search == libcs::Search::VariableFirst && is_opened {
+            draft.note(format!(
+                "For dlopen, {} searches the program's RPATH or RUNPATH, and never the caller's.",
+                libc.name
+            ));
+        } else if let Some(&owner) = self.askers.iter().skip(1).find(has_it) {
             draft.note(format!(
                 "It is in the RUNPATH of {}, but a RUNPATH serves only its owner's direct dependencies.",
                 scene.library_name(owner)

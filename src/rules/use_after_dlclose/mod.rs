@@ -60,7 +60,13 @@ fn closed_handle(scene: &Scene, ClosedHandleUse { library, calls }: &ClosedHandl
         .runtimes
         .iter()
         .any(|state| state.library == library.id && state.late_use.is_some());
-    if fatal.is_some() {
+    if !scene.libc().unloads && !is_finalized {
+        draft.severity = if draft.severity == Severity::Note { Severity::Note } else { Severity::Warning };
+        draft.note(format!(
+            "That did no harm, since {} never unloads a library. On another libc it can crash.",
+            scene.libc().name
+        ));
+    } else if fatal.is_some() && scene.libc().unloads {
         draft.note("The loader is the victim: it was handed a handle whose memory it had freed.");
         draft.explain_failure(scene);
     } else if is_finalized && scene.process.has_failed() && fault.is_none() {

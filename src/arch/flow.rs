@@ -135,6 +135,20 @@ impl<'a> Flow<'a> {
         places
     }
 
+    pub fn variables_read(&self) -> impl Iterator<Item = u64> {
+        self.reached().flat_map(move |(step, values)| {
+            step.effects.iter().filter_map(move |effect| match *effect {
+                Effect::Copy { from: Operand::WordAt(pointer), .. } => {
+                    match values.place(self.reader, pointer)? {
+                        Place::Variable(address) => Some(address),
+                        _ => None,
+                    }
+                }
+                _ => None,
+            })
+        })
+    }
+
     /// The GOT slots and variables that the function uses, or calls through the PLT, in the order of its code.
     pub fn slots_used(&self) -> impl Iterator<Item = u64> {
         self.reached().filter_map(|(step, values)| match step.instruction.control {

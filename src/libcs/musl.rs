@@ -8,7 +8,7 @@ use ldtrace_probes::probe::{Probe, ProbeKind};
 use rustc_hash::FxHashSet;
 
 use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH, Search};
-use crate::arch::{self, CodeSource, Disassembly, Flow, Origin, Outline, Place, Step};
+use crate::arch::{self, CodeSource, Disassembly, Flow, Outline, Step};
 use crate::elf::{FileCode, Linkage};
 use crate::inject::Site;
 use crate::load_error::LoadError;
@@ -72,9 +72,11 @@ fn parse_error(message: &str) -> Option<LoadError<'_>> {
         });
     }
     let (library, reason) = message.strip_prefix("Error relocating ")?.split_once(": ")?;
+    if let Some((_, library)) = reason.split_once("initial-exec TLS resolves to dynamic definition in ") {
+        return Some(LoadError::NoStaticTls { library });
+    }
     Some(match reason.strip_suffix(": symbol not found") {
         Some(symbol) => LoadError::UndefinedSymbol { referrer: library, symbol, version: None },
-        None if reason.contains("initial-exec TLS") => LoadError::NoStaticTls { library },
         None => LoadError::Unusable { library, reason },
     })
 }
@@ -118,17 +120,8 @@ impl<'a> Code<'a> {
         only(Flow::new(&self.source, self.linkage.address_of(name)?)?.slots_used().filter(is_function))
     }
 
-    fn variables_loaded_by(&self, function: u64) -> Option<FxHashSet<u64>> {
-        let (flow, registers) =
-            (&Flow::new(&self.source, function)?, arch::MACHINE.register_names.len() as u16);
-        let steps = self.steps(function).into_iter();
-        let values =
-            steps.flat_map(|step| (0..registers).filter_map(move |it| flow.register_at(step.address, it)));
-        Some(
-            values
-                .filter_map(|it| if let Origin::Loaded(Place::Variable(at)) = it { Some(at) } else { None })
-                .collect(),
-        )
+    fn variables_read_by(&self, function: u64) -> Option<FxHashSet<u64>> {
+        Some(Flow::new(&self.source, function)?.variables_read().collect())
     }
 
     fn link_map_sites(&self) -> Option<Vec<Site>> {
@@ -235,8 +228,8 @@ fn before_main(linkage: &Linkage) -> Option<Site> {
 fn loader(linkage: &Linkage) -> Option<Loader> {
     let code = Code::of(linkage)?;
     let check = only(code.steps_of("dlclose").iter().filter_map(|step| step.jump_target.or(step.callee)))?;
-    let read = code.variables_loaded_by(linkage.address_of("dl_iterate_phdr")?)?;
-    let head = *only(read.intersection(&code.variables_loaded_by(check)?))?;
+    let read = code.variables_read_by(linkage.address_of("dl_iterate_phdr")?)?;
+    let head = *only(read.intersection(&code.variables_read_by(check)?))?;
     Some(Loader {
         family: LoaderFamily::Musl as u64,
         bias: 0,

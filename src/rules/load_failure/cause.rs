@@ -149,8 +149,9 @@ impl Attempt<'_> {
         let needers = self.needers(library);
         self.note_chain(&needers, library);
         let caller = self.failure.call.as_ref().and_then(|call| self.scene.caller_of(call)?.location.library);
-        let caller = caller.filter(|_| self.scene.libc().search == libcs::Search::RpathFirst);
-        let search = Search::new(self.scene, needers.iter().copied().chain(caller));
+        let is_heeded = self.scene.libc().search == libcs::Search::RpathFirst;
+        let mut search = Search::new(self.scene, needers.iter().copied().chain(caller.filter(|_| is_heeded)));
+        search.unheeded = caller.filter(|_| !is_heeded);
         search.explain(library, self.failure, &mut self.draft);
         match needers.first() {
             Some(&needer) => {

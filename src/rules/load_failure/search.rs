@@ -7,7 +7,6 @@ use ldtrace_ui::shell_word;
 
 use super::super::draft::Draft;
 use super::super::scene::Scene;
-use crate::libcs;
 use crate::replay::LoaderFailure;
 use crate::search_path::{self, Source, is_variant, tidy};
 
@@ -18,6 +17,8 @@ pub(super) struct Search<'a> {
     /// The library that asks, then those that led to it, then the program.
     askers: Vec<LibraryId>,
     sources: Vec<Source>,
+    /// The caller of `dlopen`, if the loader takes no notice of its RUNPATH.
+    pub unheeded: Option<LibraryId>,
 }
 
 fn listed(folders: &[PathBuf]) -> String {
@@ -32,7 +33,12 @@ impl<'a> Search<'a> {
             askers.into_iter().chain(scene.libraries().all().next().map(|program| program.id)).collect();
         askers.dedup();
         let libraries: Vec<_> = askers.iter().map(|&asker| scene.tables.library(asker)).collect();
-        Self { scene, askers, sources: search_path::sources(&scene.process.program, &libraries, scene.names) }
+        Self {
+            scene,
+            askers,
+            unheeded: None,
+            sources: search_path::sources(&scene.process.program, &libraries, scene.names),
+        }
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
@@ -51,10 +57,8 @@ impl<'a> Search<'a> {
     fn plausible_folders(&self) -> Vec<PathBuf> {
         let scene = self.scene;
         let searched = self.sources.iter().flat_map(|source| source.folders.clone());
-        let of_others = self
-            .askers
-            .iter()
-            .filter_map(|&id| Some(self.folders(scene.linkage(id)?.runpath()?, id)))
+        let of_others = (self.askers.iter().copied().chain(self.unheeded))
+            .filter_map(|id| Some(self.folders(scene.linkage(id)?.runpath()?, id)))
             .flatten();
         let prefixes = ["CONDA_PREFIX", "VIRTUAL_ENV"]
             .iter()
@@ -114,7 +118,7 @@ impl<'a> Search<'a> {
 
         let was_tried = |copy: &PathBuf| tried.iter().any(|(path, _)| self.absolute(path.as_path()) == *copy);
         match self.copies_of(name).find(|copy| !was_tried(copy)) {
-            Some(copy) => self.explain_unsearched(&copy, failure.call.is_some(), draft),
+            Some(copy) => self.explain_unsearched(&copy, draft),
             None => {
                 let stem = name.split_inclusive(".so").next().unwrap_or(name);
                 let files = self
@@ -135,7 +139,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn explain_unsearched(&self, copy: &Path, is_opened: bool, draft: &mut Draft) {
+    fn explain_unsearched(&self, copy: &Path, draft: &mut Draft) {
         let (scene, folder) = (self.scene, copy.parent().unwrap_or(copy));
         draft.note(format!("{} exists, but its folder was not searched.", copy.display()));
         let has_it = |&&id: &&LibraryId| {
@@ -144,11 +148,10 @@ impl<'a> Search<'a> {
                 .and_then(|it| it.runpath())
                 .is_some_and(|list| self.folders(list, id).iter().any(|it| it == folder))
         };
-        let libc = scene.libc();
-        if libc.search == libcs::Search::VariableFirst && is_opened {
+        if self.unheeded.iter().any(|caller| has_it(&caller)) {
             draft.note(format!(
                 "For dlopen, {} searches the program's RPATH or RUNPATH, and never the caller's.",
-                libc.name
+                scene.libc().name
             ));
         } else if let Some(&owner) = self.askers.iter().skip(1).find(has_it) {
             draft.note(format!(

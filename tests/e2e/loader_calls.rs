@@ -1,11 +1,10 @@
-//! The recorder's events are compared with what a program says it got, on each release of glibc.
-
-use std::sync::Mutex;
+//! The recorder's events are compared with what a program says it got, on each libc.
 
 use serde_json::{Value, json};
 
+use crate::libcs::{MUSL_GCC, sysroot};
 use crate::samples::{Host, ThisMachine};
-use crate::support::{Outcome, ROOT, Scratch, cache};
+use crate::support::{Outcome, Scratch};
 use crate::timeline::{file_name, is_within, matching, only, text};
 
 const PLUGIN: &str = "./libplugin.so";
@@ -41,15 +40,18 @@ pub fn check_tour_on(host: &mut impl Host, compiler: &str, version: &str) -> Vec
     );
 
     let events = scratch.events(&["--stacks"]);
-    check_successful_calls(&events, &traced, version);
+    check_successful_calls(&events, &traced);
     check_failed_calls(&events, &traced, &scratch);
-    check_constructors_and_destructors(&events);
+    let unloads = compiler != MUSL_GCC;
+    check_constructors_and_destructors(&events, unloads);
+    if unloads {
+        check_calls_of_glibc(&events, &traced, version);
+    }
     events
 }
 
-fn check_successful_calls(events: &[Value], run: &Outcome, version: &str) {
-    let [handle, answer, puts, isolated] =
-        ["plugin", "answer", "puts", "isolated"].map(|label| printed(&run.stderr, label));
+fn check_successful_calls(events: &[Value], run: &Outcome) {
+    let [handle, answer] = ["plugin", "answer"].map(|label| printed(&run.stderr, label));
     let open =
         only(events, json!({"event": "dlopen", "path": PLUGIN, "flags": "NOW|GLOBAL", "result": handle}));
     assert!(is_within(only(events, json!({"event": "load", "path": PLUGIN, "handle": handle})), open));
@@ -60,9 +62,19 @@ fn check_successful_calls(events: &[Value], run: &Outcome, version: &str) {
 
     let lookup =
         only(events, json!({"event": "dlsym", "symbol": "answer", "path": PLUGIN, "result": answer}));
+    let close = only(events, json!({"event": "dlclose", "path": PLUGIN, "handle": handle, "result": 0}));
+    [lookup, close].into_iter().for_each(assert_succeeded_in_main);
+}
+
+fn assert_succeeded_in_main(call: &Value) {
+    assert!(call["stack"][1]["function"] == "main" && call["error"].is_null(), "{call}");
+}
+
+fn check_calls_of_glibc(events: &[Value], run: &Outcome, version: &str) {
+    let [puts, isolated] = ["puts", "isolated"].map(|label| printed(&run.stderr, label));
     let versioned =
         only(events, json!({"event": "dlvsym", "symbol": "puts", "version": version, "result": puts}));
-    let close = only(events, json!({"event": "dlclose", "path": PLUGIN, "handle": handle, "result": 0}));
+    let close = only(events, json!({"event": "dlclose"}));
     assert!(is_within(only(events, json!({"event": "unload", "path": PLUGIN})), close));
 
     let isolate =
@@ -71,9 +83,7 @@ fn check_successful_calls(events: &[Value], run: &Outcome, version: &str) {
         matching(events, json!({"event": "load"})).into_iter().filter(|load| is_within(load, isolate));
     let names: Vec<_> = loads.map(|load| file_name(text(load, "path"))).collect();
     assert_eq!(names[..2], ["libm.so.6", "libc.so.6"]);
-    for call in [lookup, versioned, close, isolate] {
-        assert!(call["stack"][1]["function"] == "main" && call["error"].is_null(), "{call}");
-    }
+    [versioned, isolate].into_iter().for_each(assert_succeeded_in_main);
 }
 
 fn check_failed_calls(events: &[Value], run: &Outcome, scratch: &Scratch) {
@@ -86,15 +96,17 @@ fn check_failed_calls(events: &[Value], run: &Outcome, scratch: &Scratch) {
     assert!(is_within(search, open) && text(search, "error").starts_with("No such file"), "{search}");
 }
 
-fn check_constructors_and_destructors(events: &[Value]) {
+fn check_constructors_and_destructors(events: &[Value], unloads: bool) {
     let run = |event: &str, function: &str| only(events, json!({"event": event, "function": function}));
     let open = only(events, json!({"event": "dlopen", "path": PLUGIN}));
     let close = only(events, json!({"event": "dlclose"}));
     let [slow, second] = ["slow_constructor", "second_constructor"].map(|name| run("init", name));
     let [destructor, handler, goodbye] =
         ["slow_destructor", "plugin_exit_handler", "say_goodbye"].map(|name| run("fini", name));
-    for (function, call) in [(slow, open), (second, open), (destructor, close), (handler, close)] {
-        assert!(function["path"] == PLUGIN && is_within(function, call), "{function} {call}");
+    let inside =
+        [(slow, open, true), (second, open, true), (destructor, close, unloads), (handler, close, unloads)];
+    for (function, call, is_inside) in inside {
+        assert!(function["path"] == PLUGIN && is_within(function, call) == is_inside, "{function} {call}");
     }
     assert!(slow["time_ns"].as_u64() < second["time_ns"].as_u64());
     assert!(handler["via"] == "atexit" && goodbye["via"] == "atexit" && destructor["via"].is_null());
@@ -111,13 +123,8 @@ pub fn compiler_for_sysroot(sysroot: &str, loader: &str) -> String {
 }
 
 fn check_tour_on_glibc(version: &str) {
-    static INSTALLING: Mutex<()> = Mutex::new(());
-    let sysroot = {
-        let _turn = INSTALLING.lock();
-        Scratch::new().sh(&format!("'{ROOT}/scripts/fetch-glibc' {version} '{}'", cache().display()))
-    };
-    let sysroot = sysroot.trim();
-    let events = check_tour(&compiler_for_sysroot(sysroot, "ld-linux-x86-64.so.2"));
+    let sysroot = sysroot(version);
+    let events = check_tour(&compiler_for_sysroot(&sysroot, "ld-linux-x86-64.so.2"));
     assert!(
         !matching(&events, json!({"event": "load", "path": format!("{sysroot}/lib64/libc.so.6")})).is_empty()
     );
@@ -146,4 +153,9 @@ fn on_glibc_2_34() {
 #[test]
 fn on_glibc_2_39() {
     check_tour_on_glibc("2.39");
+}
+
+#[test]
+fn on_musl() {
+    check_tour(MUSL_GCC);
 }

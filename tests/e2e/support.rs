@@ -156,3 +156,22 @@ pub fn cache() -> PathBuf {
     std::env::var_os("LDTRACE_TEST_CACHE")
         .map_or_else(|| std::env::home_dir().unwrap().join(".cache/ldtrace-cases"), PathBuf::from)
 }
+
+/// The same command for a user who has only the scratch folder, if the tests are run by root.
+pub fn without_privileges(scratch: &Scratch, command: &Command) -> Command {
+    const NOBODY: u32 = 65534;
+    let is_root = nix::unistd::geteuid().is_root();
+    let mut program = command.get_program().to_str().unwrap();
+    if is_root && program == LDTRACE {
+        // The build folder may be closed to others.
+        scratch.sh(&format!("[ -e ldtrace ] || ln '{LDTRACE}' ldtrace || cp '{LDTRACE}' ldtrace"));
+        program = "./ldtrace";
+    }
+    let mut copy = scratch.command(&[program]);
+    copy.args(command.get_args()).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    if is_root {
+        std::os::unix::fs::chown(scratch.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        copy.uid(NOBODY).gid(NOBODY).env("HOME", scratch.path());
+    }
+    copy
+}

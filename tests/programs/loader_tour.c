@@ -26,11 +26,15 @@ int main(void) {
     int (*answer)(void) = dlsym(plugin, "answer");
     printf("errno: %d\n", errno);
     printf("answer: %d\n", answer());
-    void *versioned = dlvsym(plugin, "puts", FIRST_VERSION);
-    fprintf(stderr, "plugin: %p\nanswer: %p\nputs: %p\n", plugin, (void *)answer, versioned);
+    fprintf(stderr, "plugin: %p\nanswer: %p\n", plugin, (void *)answer);
+#ifdef __GLIBC__
+    fprintf(stderr, "puts: %p\n", dlvsym(plugin, "puts", FIRST_VERSION));
+#endif
     if (!dlsym(plugin, "no_such_symbol")) printf("missing symbol: %s\n", dlerror());
     if (!dlopen("libabsent.so", RTLD_LAZY)) printf("missing library: %s\n", dlerror());
     printf("dlclose: %d\n", dlclose(plugin));
+#ifdef __GLIBC__
     fprintf(stderr, "isolated: %p\n", dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW));
+#endif
     return 7;
 }

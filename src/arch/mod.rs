@@ -33,7 +33,7 @@ pub use instructions::CodeSource;
 pub use machine::Machine;
 pub use registers::{PC, Registers, SP};
 pub use stubs::{Patch, Stubs};
-pub use tableless::{Outline, Step, inferred_rule};
+pub use tableless::{Move, Outline, Step, inferred_rule};
 pub use thread::Bootstrapped;
 pub use values::{Origin, Place};
 

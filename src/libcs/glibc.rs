@@ -16,6 +16,7 @@ pub(super) const GLIBC: Libc = Libc {
     search: Search::RpathFirst,
     default_folders: "ld.so.cache and the system's folders",
     has_spare_static_tls: true,
+    checks_lazy_calls: true,
     is_own_list: |file_name| file_name == "ld.so.cache",
     parse_error: |_| None,
     is_loader_name,

@@ -34,6 +34,8 @@ pub struct Libc {
     pub default_folders: &'static str,
     /// For libraries that are opened after start-up.
     pub has_spare_static_tls: bool,
+    /// Whether the call of a function that `RTLD_LAZY` left unbound ends in a message, rather than a wild jump.
+    pub checks_lazy_calls: bool,
     /// Whether a file of this name is where the loader looks up those folders.
     is_own_list: fn(&str) -> bool,
     /// For messages that are worded unlike glibc's.

@@ -8,7 +8,7 @@ use ldtrace_probes::probe::{Probe, ProbeKind};
 use rustc_hash::FxHashSet;
 
 use super::{BEFORE_MAIN, EXIT_HANDLERS, Functions, LINK_MAP_HOOK, Libc, MESSAGES, SEARCH, Search};
-use crate::arch::{self, CodeSource, Disassembly, Flow, Outline, Step};
+use crate::arch::{self, CodeSource, Disassembly, Flow, Move, Outline, Step};
 use crate::elf::{FileCode, Linkage};
 use crate::inject::Site;
 use crate::load_error::LoadError;
@@ -19,6 +19,7 @@ pub const MUSL: Libc = Libc {
     search: Search::VariableFirst,
     default_folders: "the system's folders",
     has_spare_static_tls: false,
+    checks_lazy_calls: false,
     is_own_list: |file_name| file_name.starts_with("ld-musl-") && file_name.ends_with(".path"),
     parse_error,
     is_loader_name: is_own_library,
@@ -154,23 +155,21 @@ impl<'a> Code<'a> {
         sites.collect()
     }
 
-    /// The text for `dlerror` is measured and then printed, by the only private function that does so.
+    /// An error is measured and then printed, by the only private function that does so. That stores it in the
+    /// thread's control block, in the one field that `dlerror` loads.
     fn error_site(&self) -> Option<Site> {
         let callers: Vec<_> = self.outline.callers_of(self.linkage.address_of("vsnprintf")?).collect();
         let twice = callers.chunk_by(u64::eq).filter(|calls| calls.len() == 2).map(|calls| calls[0]);
         let function = only(twice.filter(|function| !self.exported.contains(function)))?;
-        let flow = Flow::new(&self.source, function)?;
-        only(self.calls(self.steps(function), "vsnprintf").filter_map(|call| {
-            let buffer = flow.register_at(call.address, *arch::MACHINE.arguments.first()?)?;
-            let holds_it = |&register: &u16| flow.register_at(call.address, register) == Some(buffer);
-            let detail = PRESERVED_REGISTERS.into_iter().find(holds_it)?;
-            // A short jump leaves no room for a probe, but its target serves as well.
-            let after = self.steps(function).into_iter().find(|step| step.address == call.next)?;
-            Some(Site::instruction(
-                MESSAGES,
-                after.jump_target.unwrap_or(after.address),
-                Probe { kind: ProbeKind::ErrorPrinted, detail },
-            ))
+        let moves =
+            |steps: Vec<Step>| steps.into_iter().filter_map(|it| Some((it.address, it.moves(&self.source)?)));
+        let loads = moves(self.steps_of("dlerror")).filter(|(_, it)| matches!(it, Move::LoadField(_)));
+        let (_, load) = only(loads)?;
+        only(moves(self.steps(function)).filter_map(|(address, it)| match it {
+            Move::StoreField(field, detail) if load == Move::LoadField(field) => {
+                Some(Site::instruction(MESSAGES, address, Probe { kind: ProbeKind::ErrorPrinted, detail }))
+            }
+            _ => None,
         }))
     }
 
@@ -183,9 +182,9 @@ impl<'a> Code<'a> {
         let [.., unlock, copy] = steps[..steps.partition_point(|step| step.address < call.address)] else {
             return None;
         };
-        let argument = Outline::source_of(&self.source, copy.address, *arch::MACHINE.arguments.first()?)?;
+        let Move::Register { to, from: argument } = copy.moves(&self.source)? else { return None };
         let are_preserved = [call.register, argument].iter().all(|it| PRESERVED_REGISTERS.contains(it));
-        unlock.callee.filter(|_| are_preserved)?;
+        unlock.callee.filter(|_| are_preserved && arch::MACHINE.arguments.first() == Some(&to))?;
         let before = Probe {
             kind: ProbeKind::ExitHandlerChosen,
             detail: u16::from_le_bytes([call.register as u8, argument as u8]),

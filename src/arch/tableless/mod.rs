@@ -5,7 +5,7 @@ mod outline;
 mod prologue;
 mod x86_64;
 
-pub use outline::{Outline, Step};
+pub use outline::{Move, Outline, Step};
 pub use prologue::inferred_rule;
 
 use super::Machine;

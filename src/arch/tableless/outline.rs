@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::arch::instructions::{CodeSource, Control, Effect, Instruction, Operand, Reader};
+use crate::arch::instructions::{CodeSource, Control, Effect, Instruction, Operand, Pointer, Reader};
 
 pub struct Outline {
     /// In order, without the padding between them.
@@ -21,6 +21,35 @@ pub struct Step {
     /// Of a jump that is always taken.
     pub jump_target: Option<u64>,
     pub is_system_call: bool,
+}
+
+/// What an instruction does with a whole word. A field goes by its offset.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Move {
+    Register { to: u16, from: u16 },
+    LoadField(u64),
+    StoreField(u64, u16),
+}
+
+impl Step {
+    pub fn moves(&self, source: &dyn CodeSource) -> Option<Move> {
+        let reader = Reader::new(source)?;
+        let field = |Pointer { base, offset }| {
+            base.filter(|&it| it != reader.machine.stack_pointer).and(Some(offset))
+        };
+        reader.effects(self.address).into_iter().find_map(|effect| match effect {
+            Effect::Copy { to: Operand::Register(to), from: Operand::Register(from) } => {
+                Some(Move::Register { to, from })
+            }
+            Effect::Copy { to: Operand::Register(_), from: Operand::WordAt(at) } => {
+                field(at).map(Move::LoadField)
+            }
+            Effect::Copy { to: Operand::WordAt(at), from: Operand::Register(from) } => {
+                Some(Move::StoreField(field(at)?, from))
+            }
+            _ => None,
+        })
+    }
 }
 
 impl From<&Instruction> for Step {
@@ -91,16 +120,6 @@ impl Outline {
             .flat_map(|(reader, range)| reader.decode(range))
             .map(|it| Step::from(&it))
             .collect()
-    }
-
-    /// The register that the instruction copies to this one.
-    pub fn source_of(source: &dyn CodeSource, instruction: u64, register: u16) -> Option<u16> {
-        Reader::new(source)?.effects(instruction).into_iter().find_map(|effect| match effect {
-            Effect::Copy { to: Operand::Register(to), from: Operand::Register(from) } if to == register => {
-                Some(from)
-            }
-            _ => None,
-        })
     }
 
     /// The start of the function that holds each call of this one.

@@ -31,6 +31,9 @@ pub(super) fn find(scene: &Scene) -> Option<Draft> {
         draft.explain_failure(scene);
         return Some(draft);
     }
+    if Symptom::of(fault) == Symptom::WildCall {
+        return unbound_call(scene, fault);
+    }
     let used = null_use(scene, fault)?;
     let import = imported(scene, &used);
     if let Some((symbol, false)) = &import {
@@ -72,6 +75,18 @@ pub(super) fn find(scene: &Scene) -> Option<Draft> {
     draft.explain_failure(scene);
     draft.advise("Check the result of dlsym before it is used.");
     scene.blame_plugins(&fault.at, &mut draft);
+    Some(draft)
+}
+
+fn unbound_call(scene: &Scene, fault: &Received) -> Option<Draft> {
+    let frame = *scene.frames(&fault.at).get(1).filter(|_| !scene.libc().checks_lazy_calls)?;
+    let origin = scene.with_flow(frame, |flow| flow.pointer_called_before(frame.location.offset));
+    let (symbol, false) = imported(scene, &Use { frame, origin, is_call: true })? else { return None };
+    let summary = format!("{} called {symbol}, which no loaded library defines", scene.title(frame));
+    let mut draft = Draft::error(Kind::LoadFailure, Confidence::Proven, summary);
+    draft.explain_failure(scene);
+    draft.note(format!("Under RTLD_LAZY, {} leaves such a call pointing nowhere.", scene.libc().name));
+    draft.advise(format!("Link the library that defines {symbol}. RTLD_NOW makes this fail at the load."));
     Some(draft)
 }
 

@@ -86,6 +86,20 @@ fn there_is_no_spare_static_tls() {
 }
 
 #[test]
+fn a_lazy_call_of_a_missing_function_is_no_mere_crash() {
+    let library = "int absent(void); int entry(void) { return absent() + 1; }";
+    let scratch = app_with(library, &format!("{MUSL_GCC} -shared -fPIC library.c -o liblazy.so -Wl,-z,lazy"));
+    let main = "#include <dlfcn.h>\nint main(void) { return ((int (*)(void))dlsym(dlopen(\"./liblazy.so\", RTLD_LAZY), \"entry\"))(); }";
+    scratch.write("main.c", main).sh(&format!("{MUSL_GCC} main.c -o app"));
+    assert_load_failure(
+        &scratch,
+        &["./app"],
+        "entry (liblazy.so) called absent, which no loaded",
+        &["RTLD_NOW"],
+    );
+}
+
+#[test]
 fn a_pointer_into_a_closed_library_stays_good() {
     let scratch = Scratch::with(&["samples/filter-chain"]);
     scratch.sh(&format!(

@@ -15,7 +15,6 @@ pub mod history;
 pub mod inject;
 pub mod inspect;
 pub mod libcs;
-pub use libcs::glibc;
 pub mod load_error;
 pub mod logs;
 pub mod memory;

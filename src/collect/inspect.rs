@@ -10,18 +10,19 @@ use ldtrace_model::{Address, Text};
 use ldtrace_probes::python::Layout;
 
 use super::{AddressMap, Collector, Origin};
+use crate::arch;
 use crate::arch::Registers;
 use crate::elf::stamp_of;
 use crate::inspect::arguments::ArgumentReader;
 use crate::inspect::bindings::{self, Scope};
 use crate::inspect::python;
 use crate::inspect::waits::{ThreadIdentity, Waits};
+use crate::libcs::glibc;
 use crate::memory::{Memory, ReadAhead};
 use crate::procfs::{self, Mapping, Status};
 use crate::supervisor::{Inspection, Occasion};
 use crate::symbols::Symbolizer;
 use crate::sys::signals::SignalInfo;
-use crate::{arch, glibc};
 
 /// A virtual machine may take handled faults by the thousand, and reading its mappings is slow.
 const THOROUGH_FAULTS: u32 = 8;

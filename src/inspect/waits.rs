@@ -62,7 +62,7 @@ impl Waits<'_> {
                     None if self.map.loaded_at(word).is_some() => {
                         Wait::Wakeup { word: self.map.locate(word) }
                     }
-                    None => Wait::Outside,
+                    None => self.joined_by_state(word).map_or(Wait::Outside, |thread| Wait::Join { thread }),
                 }
             }
             _ => self.interpreter_holder(word).map_or(Wait::Outside, |holder| Wait::Interpreter { holder }),
@@ -96,6 +96,15 @@ impl Waits<'_> {
         // Readers and writers sleep on neighbouring words.
         let writer = || field(16 - word % 8).filter(|&tid| (1..=3).contains(&value) && self.is_thread(tid));
         stream().or_else(writer)
+    }
+
+    /// From glibc 2.43 the word that the kernel clears is a state, elsewhere in the thread's control block.
+    fn joined_by_state(&self, word: u64) -> Option<Tid> {
+        const BLOCK_BYTES: u64 = 2304;
+        self.threads
+            .iter()
+            .find(|thread| thread.pointer.abs_diff(word) < BLOCK_BYTES)
+            .map(|thread| thread.tid)
     }
 
     /// Its streams, and its mutexes that are not of the default kind, hold a flag and the owner. The others hold `EBUSY`.

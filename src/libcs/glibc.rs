@@ -56,7 +56,7 @@ pub fn is_libc_name(file_name: &str) -> bool {
     file_name == LIBC || file_name.starts_with("libc-2.")
 }
 
-pub fn is_own_library(file_name: &str) -> bool {
+fn is_own_library(file_name: &str) -> bool {
     is_loader_name(file_name) || is_libc_name(file_name) || LIBRARIES.contains(&file_name)
 }
 

@@ -3,7 +3,7 @@
 //! Nothing here depends on a version number, which distributions' backports make meaningless.
 
 pub mod glibc;
-pub mod musl;
+mod musl;
 
 use ldtrace_model::tables::Library;
 use ldtrace_probes::layout::Loader;

@@ -13,7 +13,7 @@ use crate::elf::{FileCode, Linkage};
 use crate::inject::Site;
 use crate::load_error::LoadError;
 
-pub const MUSL: Libc = Libc {
+pub(super) const MUSL: Libc = Libc {
     name: "musl",
     unloads: false,
     search: Search::VariableFirst,

@@ -7,7 +7,7 @@ use ldtrace_model::tables::{Frame, FrameKind, Location};
 
 use super::draft::Draft;
 use super::scene::Scene;
-use crate::glibc;
+use crate::libcs::glibc;
 use crate::replay::{Failure, Fault, Slot, StalledThread};
 
 const MAX_SHOWN: usize = 4;

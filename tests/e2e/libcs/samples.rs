@@ -17,7 +17,7 @@ const ON_EVERY_LIBC: [&str; 9] = [
     "game-dice",
     "job-spawner",
     "layered-wrappers",
-    "build-steps",
+    "busy-loaders",
     "safe-fork",
 ];
 
@@ -26,6 +26,8 @@ struct Libc {
 }
 
 impl Host for Libc {
+    const TIMEOUT: &str = "3s";
+
     fn build(&self, scratch: &Scratch, script: &str) {
         scratch.sh(&format!("gcc() {{ command {} \"$@\" -ldl -lpthread; }}\n{script}", self.compiler));
     }
@@ -83,5 +85,5 @@ fn on_glibc_2_39() {
 
 #[test]
 fn on_musl() {
-    check_with(MUSL_GCC.into(), &["reader-backends", "busy-loaders"]);
+    check_with(MUSL_GCC.into(), &["reader-backends", "build-steps"]);
 }

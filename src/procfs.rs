@@ -31,14 +31,9 @@ pub fn link(tid: Tid, name: &str) -> PathBuf {
     fs::read_link(path(tid, name)).unwrap_or_default()
 }
 
-pub fn without_deletion_mark(name: &Path) -> PathBuf {
-    let name = name.as_os_str().as_bytes();
-    OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
-}
-
 /// The path by which ldtrace reaches the file that the thread would reach by `name`.
 pub fn as_seen_by(tid: Tid, name: &Path) -> PathBuf {
-    if let Ok(rest) = name.strip_prefix("/proc/self").or_else(|_| name.strip_prefix("/proc/thread-self")) {
+    if let Ok(rest) = name.strip_prefix("/proc/self") {
         return path(tid, "").join(rest);
     }
     if let Ok(rest) = name.strip_prefix("/dev/fd") {

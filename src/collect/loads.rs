@@ -10,7 +10,7 @@ use ldtrace_probes::layout::{LoadedObject, PAGE};
 
 use super::address_map::Mapped;
 use super::{Collector, Origin};
-use crate::elf::{ElfFile, FileStore, is_same_inode};
+use crate::elf::{ElfFile, FileStore, is_same_inode, without_deletion_mark};
 use crate::inject::Record;
 use crate::procfs::{self, Mapping};
 
@@ -89,7 +89,7 @@ impl Collector {
             if let Some(bias) =
                 file.as_ref().and_then(|file| file.bias_of_code(mapping.range.start, mapping.file_offset))
             {
-                let path = Text::from(procfs::without_deletion_mark(&mapping.name).as_path());
+                let path = Text::from(without_deletion_mark(&mapping.name).as_path());
                 let name = if is_vdso { VDSO_NAME.into() } else { path.clone() };
                 self.add_library(at, Library { name, path, bias, ..Library::default() }, file, None);
             }

@@ -80,7 +80,7 @@ fn dump_of(process: &FrozenProcess) -> std::io::Result<Dump> {
     // Merely reading a device's memory can have effects.
     mappings.retain(|it| !it.name.starts_with("/dev") || it.name.starts_with("/dev/shm"));
     let files = mappings.iter().filter(|mapping| mapping.inode != 0).map(|mapping| {
-        let name = procfs::without_deletion_mark(&mapping.name);
+        let name = crate::elf::without_deletion_mark(&mapping.name);
         Mapping { name, ..mapping.clone() }
     });
     let threads = process.threads.iter().map(|thread| Thread {

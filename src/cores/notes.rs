@@ -143,7 +143,7 @@ fn mapped_files(bytes: &[u8]) -> Option<Vec<Mapping>> {
         permissions: "r-xp".into(),
         file_offset: offset.wrapping_mul(unit),
         inode: 0,
-        name: crate::procfs::without_deletion_mark(OsStr::from_bytes(name).as_ref()),
+        name: crate::elf::without_deletion_mark(OsStr::from_bytes(name).as_ref()),
     });
     Some(files.collect())
 }

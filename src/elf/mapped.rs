@@ -1,5 +1,7 @@
 //! Finds the file behind a mapping of a running process, which need not be the one that has its name here.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +18,11 @@ pub fn is_same_inode(one: u64, other: u64) -> bool {
     one as u32 == other as u32
 }
 
+pub fn without_deletion_mark(name: &Path) -> PathBuf {
+    let name = name.as_os_str().as_bytes();
+    OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
+}
+
 impl FileStore {
     pub fn open_mapped_at(&self, tid: Tid, address: u64) -> Option<Arc<ElfFile>> {
         self.open_mapping(tid, &procfs::mappings(tid), address)
@@ -26,7 +33,7 @@ impl FileStore {
     pub fn open_mapping(&self, tid: Tid, mappings: &[Mapping], address: u64) -> Option<Arc<ElfFile>> {
         let index = mappings.iter().position(|it| it.range.contains(&address) && it.inode != 0)?;
         let Mapping { name, range, inode, .. } = &mappings[index];
-        let name = procfs::without_deletion_mark(name);
+        let name = without_deletion_mark(name);
         let memory = LiveMemory::open(tid).ok()?;
         let pieces = mappings[..=index].iter().rev().filter(|it| it.inode == *inode && it.file_offset == 0);
         // Every piece of a small file may be from its first page, so any of these may be its start.

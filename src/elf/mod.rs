@@ -14,5 +14,5 @@ pub use exports::Exports;
 pub use file::{ElfFile, Segment};
 pub use frames::{FrameRule, FrameTables, Reader};
 pub use linkage::{Definition, Linkage, Reference, Wanted};
-pub use mapped::is_same_inode;
+pub use mapped::{is_same_inode, without_deletion_mark};
 pub use store::{FileStore, stamp_of};

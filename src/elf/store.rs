@@ -10,8 +10,7 @@ use ldtrace_model::tables::is_descriptor;
 use ldtrace_probes::layout::FileStamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ElfFile;
-use crate::procfs;
+use super::{ElfFile, without_deletion_mark};
 use crate::sys::mapping;
 
 /// How much memory may go to copies of files that the job itself made.
@@ -78,7 +77,7 @@ impl FileStore {
         }
         // The number of a descriptor says nothing once it is closed.
         let target = is_descriptor(path).then(|| route.read_link().ok()).flatten();
-        let path = procfs::without_deletion_mark(target.as_deref().unwrap_or(path));
+        let path = without_deletion_mark(target.as_deref().unwrap_or(path));
         let elf = if self.reserve_copy(&metadata) {
             let mut bytes = Vec::with_capacity(stamp.size as usize);
             file.take(stamp.size).read_to_end(&mut bytes).ok()?;

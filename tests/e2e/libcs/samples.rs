@@ -55,7 +55,10 @@ fn check_on_glibc(version: &str) {
     ));
     runtime.sh("chmod -R a+rX .");
     let (compiler, runtime) = (compiler_for_sysroot(&sysroot, LOADER), runtime.path().display());
-    check_with(format!("{compiler} -Wl,-rpath,{runtime},--dynamic-linker={runtime}/{LOADER}"), &["filter-chain"]);
+    check_with(
+        format!("{compiler} -Wl,-rpath,{runtime},--dynamic-linker={runtime}/{LOADER}"),
+        &["filter-chain"],
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::report::{Confidence, Finding, Kind, MAX_SUMMARY_CHARS, RankList, Report, Severity};
+use crate::words::listed;
 
 const OPENING: &str = "ranks loaded different builds of ";
 const MAX_LISTED: usize = 4;
@@ -70,10 +71,7 @@ impl Report {
                 format!("{}: {path} ({size} bytes, hash {hash:.8})", RankList(&Vec::from_iter(ranks.clone())))
             })
         });
-        let mut names = libraries.keys().take(MAX_LISTED).copied().collect::<Vec<_>>().join(", ");
-        names.extend(
-            (libraries.len() > MAX_LISTED).then(|| format!(" and {} more", libraries.len() - MAX_LISTED)),
-        );
+        let names = listed(libraries.keys(), MAX_LISTED);
         let (one, other) = conflict(first)?;
         let pid_of = |rank: &u32| Some(self.processes.iter().find(|it| it.rank == Some(*rank))?.pid);
         Some(Finding {

@@ -12,5 +12,6 @@ pub mod tables;
 pub mod timeline;
 pub mod trace;
 mod values;
+pub mod words;
 
 pub use values::{Address, Pid, Text, Tid};

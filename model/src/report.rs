@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::builds::Build;
 use crate::cores::ThreadGroup;
 use crate::event::Ending;
+use crate::words::file_name;
 use crate::{Address, Pid, Tid};
 
 pub const SCHEMA: u32 = 1;
@@ -134,6 +135,16 @@ pub enum Severity {
     Note,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
@@ -173,7 +184,7 @@ impl std::str::FromStr for Suppression {
             text.split_once(':').map_or((text, None), |(name, library)| (name, Some(library)));
         let kind = Kind::ALL.into_iter().find(|kind| kind.name() == name);
         let kind = kind.ok_or_else(|| format!("the kinds are {}", Kind::ALL.map(Kind::name).join(", ")))?;
-        Ok(Self { kind, library: library.and_then(|path| path.rsplit('/').next()).map(str::to_owned) })
+        Ok(Self { kind, library: library.map(|path| file_name(path).to_owned()) })
     }
 }
 

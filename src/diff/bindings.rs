@@ -6,6 +6,7 @@ use std::hash::Hash;
 
 use ldtrace_model::answers::Who;
 use ldtrace_model::answers::diff::{Difference, Kind};
+use ldtrace_model::words::listed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compare::difference;
@@ -44,13 +45,10 @@ pub fn differences(pairs: &[Pair], masks: &Masks) -> Vec<Difference> {
 
 fn describe(changes: &Changes, who: &Who) -> Vec<Difference> {
     let described = changes.iter().map(|(providers, (referrers, symbols))| {
-        let first = referrers.first().cloned().unwrap_or_default();
-        let more =
-            if referrers.len() > 1 { format!(" and {} more", referrers.len() - 1) } else { String::new() };
         let providers = providers.each_ref().map(|provider| Some(format!("bound to {provider}")));
         Difference {
             members: symbols.iter().cloned().collect(),
-            ..difference(Kind::Binding, &format!("in {first}{more}"), providers, who)
+            ..difference(Kind::Binding, &format!("in {}", listed(referrers, 1)), providers, who)
         }
     });
     described.collect()

@@ -7,12 +7,12 @@ use ldtrace_model::answers::diff::Kind;
 use ldtrace_model::event::{EventKind, dlopen_flag_names};
 use ldtrace_model::tables::FileIdentity;
 use ldtrace_model::timeline::{Class, RowId};
+use ldtrace_model::words::file_name;
 use ldtrace_probes::{launchers, runtimes};
 use rustc_hash::FxHashMap;
 
 use super::masks::{HIDDEN, Masks};
 use crate::history::History;
-use crate::load_error::file_name;
 use crate::search_path::tidy;
 
 pub const NOT_FOUND: &str = "not found";

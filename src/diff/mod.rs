@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 use ldtrace_model::answers::diff::{self, Diff};
 use ldtrace_model::report::{Finding, Report, SCHEMA, Severity};
+use ldtrace_model::words::listed;
 
 use self::masks::Masks;
 use crate::history::{History, Run, Stint};
@@ -72,10 +73,7 @@ fn gaps(sides: &[Side; 2]) -> impl Iterator<Item = String> {
 }
 
 fn notes(sides: &[Side; 2], histories: &[Vec<History>; 2]) -> Vec<String> {
-    let listed = |names: Vec<String>| {
-        let more = if names.len() > MAX_NOTED_NAMES { ", …" } else { "" };
-        (!names.is_empty()).then(|| names[..names.len().min(MAX_NOTED_NAMES)].join(", ") + more)
-    };
+    let listed = |names: Vec<String>| (!names.is_empty()).then(|| listed(names, MAX_NOTED_NAMES));
     let commands = sides.map(|side| side.report.command.join(" "));
     let mut notes = Vec::from_iter(
         (commands[0] != commands[1])

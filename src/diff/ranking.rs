@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 
 use ldtrace_model::answers::diff::{Difference, Kind};
 use ldtrace_model::report::Finding;
+use ldtrace_model::words::file_name;
 use rustc_hash::FxHashMap;
-
-use crate::load_error::file_name;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mention {

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::hash::{Hash, Hasher};
 
 use ldtrace_model::timeline::RowId;
+use ldtrace_model::words::file_name;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::History;
@@ -62,7 +63,7 @@ impl History<'_> {
     }
 
     /// The loader maps these before the first dependency of the program.
-    pub fn is_preloaded(&self, object: usize) -> bool {
+    fn is_preloaded(&self, object: usize) -> bool {
         let object = &self.objects[object];
         object.request == 0 && object.search.is_some_and(|search| self.is_preload(search))
     }
@@ -70,13 +71,17 @@ impl History<'_> {
     pub fn is_preload(&self, search: usize) -> bool {
         let search = &self.searches[search];
         let listed = self.stint.program.variable("LD_PRELOAD").map(|list| list.to_str()).unwrap_or_default();
-        let names_it = |name: &str| crate::load_error::file_name(name) == search.name;
+        let names_it = |name: &str| file_name(name) == search.name;
+        // As for /etc/ld.so.preload: every file of start-up is read, and none needs it.
         let is_unasked = || {
-            let links = self.objects.first().and_then(|program| self.run.names.links(program.library));
-            let is_all_read = self.objects.iter().all(|it| self.run.names.links(it.library).is_some());
+            let links = |&object: &usize| self.run.names.links(self.objects[object].library);
+            let at_start = &self.requests[0].objects;
             search.needer.is_none()
-                && is_all_read
-                && links.is_some_and(|links| !links.needed.iter().any(|name| names_it(name)))
+                && at_start
+                    .first()
+                    .and_then(links)
+                    .is_some_and(|it| !it.needed.iter().any(|name| names_it(name)))
+                && at_start.iter().all(|object| links(object).is_some())
         };
         search.request == 0 && (listed.split([':', ' ']).any(names_it) || is_unasked())
     }

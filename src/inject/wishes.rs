@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use ldtrace_model::words::file_name;
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::elf::ElfFile;
@@ -45,7 +46,7 @@ impl FromStr for UserProbe {
         if argument_count > REGISTER_ARGUMENTS {
             return Err("only the six arguments that are passed in registers can be recorded");
         }
-        let library = library.rsplit('/').next().unwrap_or(library).to_owned();
+        let library = file_name(library).to_owned();
         Ok(Self { library, function: function.to_owned(), argument_count })
     }
 }

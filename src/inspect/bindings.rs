@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ldtrace_model::event::Binding;
 use ldtrace_model::tables::LibraryId;
+use ldtrace_model::words::file_name;
 use ldtrace_probes::interfaces;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -121,8 +122,7 @@ impl<'a> Objects<'a> {
         let (mut found, mut seen) = (vec![root], FxHashSet::from_iter([root.mapped.id]));
         let mut next = 0;
         while let Some(&object) = found.get(next) {
-            let needed =
-                object.linkage.needed().filter_map(|name| self.by_name.get(name.rsplit('/').next()?));
+            let needed = object.linkage.needed().filter_map(|name| self.by_name.get(file_name(name)));
             found.extend(needed.filter(|&&id| seen.insert(id)).filter_map(|id| self.all.get(id)));
             next += 1;
         }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ldtrace_model::words::file_name;
+
 use crate::libcs;
 use crate::rules::LANGUAGE_RUNTIMES;
 use crate::symbols::SourceFrame;
@@ -42,10 +44,6 @@ pub enum Fit {
     Unknown,
     /// The process has that library elsewhere.
     Conflict,
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl Frame {

@@ -8,10 +8,10 @@ use ldtrace_model::answers::profile::{Constructor, LibraryShare, Probes, Share};
 use ldtrace_model::event::EventKind;
 use ldtrace_model::tables::Location;
 use ldtrace_model::timeline::Class;
+use ldtrace_model::words::file_name;
 
 use super::Breakdown;
 use super::intervals::{Activity, Interval, start_of_try};
-use crate::load_error::file_name;
 use crate::search_path::{absolute, bases};
 
 impl Activity {

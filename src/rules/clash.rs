@@ -4,6 +4,7 @@ use ldtrace_model::event::Binding;
 use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_model::signal::Signal;
 use ldtrace_model::tables::{Frame, LibraryId};
+use ldtrace_model::words::listed;
 use ldtrace_probes::interfaces;
 
 use super::draft::Draft;
@@ -216,16 +217,7 @@ impl<'a> Clash<'a> {
             all.iter().filter(|other| other.libraries() == self.libraries() && other.binding != self.binding);
         let others: Vec<_> = alike.map(Clash::symbol).collect();
         if !others.is_empty() {
-            let more = others
-                .len()
-                .checked_sub(MAX_LISTED)
-                .filter(|&more| more > 0)
-                .map(|more| format!(" and {more} more"));
-            draft.note(format!(
-                "So do its {}{}.",
-                others[..others.len().min(MAX_LISTED)].join(", "),
-                more.unwrap_or_default()
-            ));
+            draft.note(format!("So do its {}.", listed(&others, MAX_LISTED)));
         }
         draft.note_provenance(scene, self.libraries());
     }

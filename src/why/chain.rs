@@ -3,6 +3,7 @@
 use ldtrace_model::answers::why::{How, Link};
 use ldtrace_model::event::dlopen_flag_names;
 use ldtrace_model::timeline::RowId;
+use ldtrace_model::words::file_name;
 use rustc_hash::FxHashSet;
 
 use crate::history::{History, Request};
@@ -111,7 +112,7 @@ impl History<'_> {
 
     pub(super) fn link(&self, item: Item) -> Link {
         let (title, how, request) = (self.title_of(item), self.how(item), self.request_of(item));
-        let name = |title: &str| crate::load_error::file_name(title).to_owned();
+        let name = |title: &str| file_name(title).to_owned();
         let has_file = match item {
             Item::Loaded(_) => true,
             Item::Sought(search) => self.searches[search].found().is_some(),

@@ -66,7 +66,7 @@ fn story(history: &History, items: &[Item]) -> LibraryStory {
         tried: paths::tried(history, first),
         shadowed: paths::shadowed(history, first, &needers),
         also_needed_by,
-        global: history.global_scope().iter().any(|(object, _)| objects.contains(object)),
+        global: history.global_scope().iter().any(|(object, _)| objects.binary_search(object).is_ok()),
         life: life(history, &objects),
         count: items.len() as u64,
     }

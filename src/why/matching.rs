@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use ldtrace_model::words::file_name;
 use memchr::memmem::Finder;
 use rustc_hash::FxHashSet;
 
 use super::Group;
 use super::chain::Item;
 use crate::elf::Linkage;
-use crate::load_error::file_name;
 use crate::symbols::demangle;
 
 const MAX_NEAR_NAMES: usize = 5;
@@ -117,7 +117,7 @@ impl<'a> Symbols<'a> {
 
     /// A demangled name may have a parameter list, which selects no overload.
     fn partial(&self, name: &str) -> Option<Matches> {
-        let name = name.split(['(', '@']).next().unwrap_or(name).trim();
+        let name = name.split(['(', '@']).next().map(str::trim).filter(|name| !name.is_empty())?;
         // Mangling abbreviates the names of the standard library, and spells out no operator.
         let is_spelled = |word: &&str| !["std", "operator", "string", "allocator"].contains(word);
         let words: Vec<_> = words(name).filter(is_spelled).map(Finder::new).collect();

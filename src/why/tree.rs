@@ -1,6 +1,6 @@
 //! All that was loaded, each under what first asked for it.
 
-use ldtrace_model::answers::why::{Node, Tree};
+use ldtrace_model::answers::why::{Link, Node, Tree};
 use rustc_hash::FxHashMap;
 
 use super::Group;
@@ -11,8 +11,7 @@ pub fn trees(groups: &[Group]) -> Vec<Tree> {
     let mut trees: Vec<Tree> = Vec::new();
     for group in groups {
         let nodes = nodes(&group.history);
-        let is_same =
-            |tree: &&mut Tree| tree.nodes.iter().map(|it| &it.link).eq(nodes.iter().map(|it| &it.link));
+        let is_same = |tree: &&mut Tree| tree.nodes.iter().map(outcome).eq(nodes.iter().map(outcome));
         match trees.iter_mut().find(is_same) {
             Some(tree) => tree.who.add(&group.who),
             None if nodes.is_empty() => {}
@@ -20,6 +19,11 @@ pub fn trees(groups: &[Group]) -> Vec<Tree> {
         }
     }
     trees
+}
+
+/// One file may load in one rank and fail in another.
+fn outcome(node: &Node) -> (&Link, &Option<String>) {
+    (&node.link, &node.error)
 }
 
 fn nodes(history: &History) -> Vec<Node> {

@@ -5,20 +5,23 @@ use std::io::{self, Write};
 use ldtrace_model::Tid;
 use ldtrace_model::cores::{CoreReport, ThreadGroup};
 use ldtrace_model::report::{Frame, RankList, Severity};
+use ldtrace_model::words::{counted, listed};
+use rustc_hash::FxHashSet;
 
-use crate::report::{library_width, tallies, write_findings, write_labelled, write_rows};
+use crate::findings::{self, IN_FULL, byline, tallies};
+use crate::layout::{library_width, write_labelled, write_lines, write_rows};
 use crate::stack;
-use crate::text::{Plain, counted};
 
 const MAX_GROUPS: usize = 12;
 const MAX_TIDS: usize = 3;
 
 pub fn write(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> io::Result<()> {
     let report = &cores.report;
-    write_findings(output, report, verbose, if cores.has_trace { "the trace" } else { "the core" })?;
+    let source = if cores.has_trace { "the trace" } else { "the core" };
+    findings::write(output, &report.findings, verbose, IN_FULL, |it| byline(report, it, source))?;
     write_threads(output, cores, verbose)?;
-    report.failures.iter().try_for_each(|line| writeln!(output, "{}", Plain(line)))?;
-    report.not_seen.iter().try_for_each(|line| writeln!(output, "not seen: {}", Plain(line)))?;
+    write_lines(output, "", &report.failures)?;
+    write_lines(output, "not seen: ", &report.not_seen)?;
     let threads = cores.threads.iter().map(|group| group.tids.len() as u64).sum();
     let who = if cores.cores.len() == 1 && !cores.has_trace { "the process" } else { "the job" };
     writeln!(
@@ -35,11 +38,11 @@ fn write_threads(output: &mut impl Write, cores: &CoreReport, verbose: bool) -> 
     // These steps of a finding have shown where their threads were at the end.
     let steps =
         cores.report.findings.iter().filter(|it| it.severity == Severity::Error).flat_map(|it| &it.evidence);
-    let shown: Vec<_> =
+    let told: FxHashSet<_> =
         steps.filter(|step| ["fault", "waits"].contains(&&*step.label)).map(|step| step.tid).collect();
-    let is_shown = |tid: &Tid| shown.contains(tid);
+    let is_told = |tid: &Tid| told.contains(tid);
     let is_news = |group: &&ThreadGroup| {
-        verbose || !(group.tids.iter().all(is_shown) || (group.signalled && group.tids.iter().any(is_shown)))
+        verbose || !(group.tids.iter().all(is_told) || (group.signalled && group.tids.iter().any(is_told)))
     };
     let groups: Vec<_> = cores.threads.iter().filter(is_news).collect();
     let shown = &groups[..if verbose { groups.len() } else { groups.len().min(MAX_GROUPS) }];
@@ -65,11 +68,7 @@ fn rows(frames: &[Frame], verbose: bool) -> Vec<stack::StackRow> {
 }
 
 pub(crate) fn members(group: &ThreadGroup) -> String {
-    let listed: Vec<_> = group.tids.iter().take(MAX_TIDS).map(ToString::to_string).collect();
-    let mut text = listed.join(", ");
-    if group.tids.len() > MAX_TIDS {
-        text += &format!(" and {} more", group.tids.len() - MAX_TIDS);
-    }
+    let mut text = listed(&group.tids, MAX_TIDS);
     if !group.ranks.is_empty() {
         text += &format!(", of {}", RankList(&group.ranks));
     }

@@ -137,10 +137,10 @@ impl<W: Write> Export<'_, W> {
         } else {
             Entry { ph: "i", s: if span.class == Class::Fault { "p" } else { "t" }, ..Entry::default() }
         };
-        trace.with_line(id, |cat, line| {
+        trace.with_line(id, |line| {
             self.emit_at(
                 id,
-                Entry { name: &Label::new(cat, line).title(), cat, args: line.fields(), ..shape },
+                Entry { name: &Label::new(line).title(), cat: line.name(), args: line.fields(), ..shape },
             )
         })
     }

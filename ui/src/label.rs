@@ -1,5 +1,6 @@
 //! A row in a few words, picked from its fields so that any kind of event has one.
 
+use ldtrace_model::words::file_name;
 use serde_json::Value;
 
 use crate::events::Line;
@@ -14,7 +15,8 @@ pub struct Label {
 }
 
 impl Label {
-    pub fn new(name: &'static str, line: &Line) -> Self {
+    pub fn new(line: &Line) -> Self {
+        let name = line.name();
         let path = line.field("path").map(|path| match path {
             "" => "the program",
             _ if name == "search" => path,
@@ -57,8 +59,4 @@ impl Label {
             (verb, object) => format!("{verb} {object}"),
         }
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

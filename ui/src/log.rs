@@ -2,49 +2,27 @@
 
 use std::io::{self, Write};
 
-use ldtrace_model::report::{Confidence, Finding, RankList, Report, Severity};
+use ldtrace_model::report::{Confidence, Finding, RankList, Report};
+use ldtrace_model::words::counted;
 
-use crate::report::{tallies, write_findings};
-use crate::text::{Plain, counted};
+use crate::findings::{self, tallies};
+use crate::layout::write_lines;
 
 const FINDINGS_IN_FULL: usize = 5;
-const MAX_FINDINGS: usize = 20;
 const MAX_PIDS: usize = 4;
 
 pub fn write(output: &mut impl Write, report: &Report, verbose: bool) -> io::Result<()> {
-    let (shown, hidden): (Vec<_>, Vec<_>) =
-        report.findings.iter().partition(|finding| verbose || finding.severity != Severity::Note);
-    let limit = if verbose { usize::MAX } else { MAX_FINDINGS };
-    let frame = Report { findings: Vec::new(), processes: Vec::new(), ..report.clone() };
-    for (index, finding) in shown.iter().enumerate().take(limit) {
-        let text = as_in_a_trace(&frame, finding, verbose)?;
-        let mut lines = text.lines().take_while(|line| !line.is_empty());
-        writeln!(output, "{}\n  {}", lines.next().unwrap_or_default(), byline(finding))?;
-        if verbose || index < FINDINGS_IN_FULL {
-            lines.skip(1).try_for_each(|line| writeln!(output, "{line}"))?;
-        }
-        writeln!(output)?;
-    }
-    if shown.len() > limit {
-        writeln!(output, "… and {} more (-v shows them)", shown.len() - limit)?;
-    }
-    report.failures.iter().try_for_each(|line| writeln!(output, "{}", Plain(line)))?;
-    report.not_seen.iter().try_for_each(|line| writeln!(output, "not seen: {}", Plain(line)))?;
-    writeln!(output, "ldtrace: {}", verdict(report, hidden.len()))
-}
-
-/// The finding's sentence, its byline and its body, up to an empty line.
-fn as_in_a_trace(frame: &Report, finding: &Finding, verbose: bool) -> io::Result<String> {
-    let mut finding = finding.clone();
+    let mut all = report.findings.clone();
     // Printers that know a frame's source leave its library out.
-    for frame in finding.evidence.iter_mut().flat_map(|step| &mut step.stack) {
+    for frame in all.iter_mut().flat_map(|finding| &mut finding.evidence).flat_map(|step| &mut step.stack) {
         if frame.library.is_none() && frame.function.is_some() && !frame.python {
             frame.library = Some("(not logged)".into());
         }
     }
-    let mut text = Vec::new();
-    write_findings(&mut text, &Report { findings: vec![finding], ..frame.clone() }, verbose, "the log")?;
-    Ok(String::from_utf8_lossy(&text).into_owned())
+    let shown = findings::write(output, &all, verbose, FINDINGS_IN_FULL, byline)?;
+    write_lines(output, "", &report.failures)?;
+    write_lines(output, "not seen: ", &report.not_seen)?;
+    writeln!(output, "ldtrace: {}", verdict(report, all.len() - shown))
 }
 
 fn byline(finding: &Finding) -> String {

@@ -4,11 +4,12 @@ use std::io::{self, Write};
 
 use ldtrace_model::cores::ThreadGroup;
 use ldtrace_model::report::{Frame, RankList};
+use ldtrace_model::words::counted;
 
 use crate::cores::members;
-use crate::report::{BOLD, DIM};
+use crate::layout::{BOLD, DIM};
 use crate::stack::{call_text, library_of};
-use crate::text::{Plain, counted};
+use crate::text::Plain;
 
 /// Of a longer run of frames without a branch, only the two ends are shown.
 const MAX_RUN: usize = 12;

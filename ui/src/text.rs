@@ -74,11 +74,6 @@ impl serde_json::ser::Formatter for EscapingFormatter {
     }
 }
 
-/// `3 loads`, or `1 load`.
-pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

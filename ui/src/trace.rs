@@ -27,9 +27,8 @@ impl<'a> Trace<'a> {
         self.timeline.libraries(process, self.lookup.tables())
     }
 
-    pub(crate) fn with_line<T>(&self, id: RowId, read: impl FnOnce(&'static str, &Line) -> T) -> T {
-        let row = self.timeline.row(id);
-        read(crate::events::name(&row.event.kind), &Line::new(&row, self.lookup))
+    pub(crate) fn with_line<T>(&self, id: RowId, read: impl FnOnce(&Line) -> T) -> T {
+        read(&Line::new(&self.timeline.row(id), self.lookup))
     }
 
     pub(crate) fn label(&self, id: RowId) -> Label {

@@ -32,8 +32,9 @@ impl Who {
                 self.programs.push(program.clone());
             }
         }
-        self.pids.extend(&other.pids);
-        self.pids.dedup();
+        // The programs that one process ran come one after the other.
+        let last = self.pids.last().copied();
+        self.pids.extend(other.pids.iter().skip_while(|&&pid| Some(pid) == last));
     }
 }
 

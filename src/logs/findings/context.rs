@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use ldtrace_model::words::file_name;
 use ldtrace_probes::runtimes::{self, RUNTIMES};
 use ldtrace_ui::shell_word;
 
 use super::Draft;
 use crate::logs::facts::Crash;
-use crate::logs::frame::{Frame, file_name};
+use crate::logs::frame::Frame;
 
 const MAX_PLUGINS: usize = 3;
 

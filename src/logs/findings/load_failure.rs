@@ -2,11 +2,11 @@
 //! only where the log links it to the failure.
 
 use ldtrace_model::report::{Confidence, Kind, Severity};
+use ldtrace_model::words::file_name;
 use ldtrace_ui::shell_word;
 
 use super::{Draft, context, stack};
 use crate::logs::facts::{Consequence, LoadError, LoadProblem};
-use crate::logs::frame::file_name;
 use crate::symbols::demangle;
 
 pub fn find(errors: &[LoadError], has_other_failure: bool) -> impl Iterator<Item = Draft<'_>> {

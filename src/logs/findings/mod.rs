@@ -15,6 +15,7 @@ use ldtrace_model::report::{
     Confidence, Finding, Kind, Process, RankList, Report, Role, SCHEMA, Severity, Step,
 };
 use ldtrace_model::signal::Signal;
+use ldtrace_model::words;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Log, Origin};
@@ -176,11 +177,6 @@ fn lines(origins: &[&Origin]) -> String {
     format!("line{plural} {}", listed(origins.iter().map(|origin| origin.line)))
 }
 
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(MAX_LISTED).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+fn listed(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    words::listed(items, MAX_LISTED)
 }

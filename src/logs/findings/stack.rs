@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use ldtrace_model::Address;
 use ldtrace_model::report;
+use ldtrace_model::words::{brief_name, file_name};
 
 use super::groups::Group;
 use super::{Draft, lines, listed};
 use crate::logs::facts::Crash;
-use crate::logs::frame::{Frame, file_name};
+use crate::logs::frame::Frame;
 use crate::rules::with_source;
 
 const MAX_TITLE_NAME_CHARS: usize = 60;
@@ -16,10 +17,7 @@ const MAX_TITLE_NAME_CHARS: usize = 60;
 /// `function (library)`, with nothing that varies from process to process.
 pub fn title(frame: &Frame) -> String {
     let is_glibc = frame.is_glibc();
-    let mut name = if is_glibc { frame.plain_name() } else { frame.name() }.to_owned();
-    if let Some((end, _)) = name.char_indices().nth(MAX_TITLE_NAME_CHARS) {
-        name.replace_range(end.., "…");
-    }
+    let name = brief_name(if is_glibc { frame.plain_name() } else { frame.name() }, MAX_TITLE_NAME_CHARS);
     let source = frame.file.as_deref().filter(|_| !is_glibc).map(file_name);
     match (name.is_empty(), frame.library().or(source), frame.offset) {
         (false, Some(place), _) => format!("{name} ({place})"),

@@ -1,6 +1,7 @@
 //! A crash in the wake of a library's end, as LD_DEBUG or the stack itself shows it.
 
 use ldtrace_model::report::{Confidence, Kind};
+use ldtrace_model::words::file_name;
 use ldtrace_probes::runtimes;
 
 use super::crash::{jumped_astray, show_fault};
@@ -8,7 +9,7 @@ use super::groups::Group;
 use super::stack::{self, title};
 use super::{Draft, context, listed};
 use crate::logs::facts::{Crash, History, Log, Object};
-use crate::logs::frame::{Frame, file_name};
+use crate::logs::frame::Frame;
 
 /// How far the loader's last line may be from a report that has no pid to join them.
 const NEAR_LINES: usize = 12;

@@ -1,11 +1,11 @@
 //! The output of `LD_DEBUG`.
 
 use ldtrace_model::Pid;
+use ldtrace_model::words::file_name;
 use rustc_hash::FxHashMap;
 
 use super::syntax::{group, hex};
 use crate::logs::facts::{History, Object, Origin};
-use crate::logs::frame::file_name;
 use crate::logs::lines::Line;
 
 macro_rules! openings {

@@ -40,6 +40,9 @@ pub fn find_changed_file(scene: &Scene) -> Vec<Draft> {
         draft.explain_failure(scene);
         draft.note(match scene.head.core {
             Some(_) => "What the loader had written in its dynamic section is gone.".into(),
+            None if size == before => {
+                "The file kept its size, but was written to after it was loaded.".into()
+            }
             None => format!("The file had {before} bytes when it was loaded, and {size} at the fault."),
         });
         draft.note_provenance(scene, [id]);

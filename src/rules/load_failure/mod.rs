@@ -10,10 +10,11 @@ use ldtrace_model::Address;
 use ldtrace_model::event::{Call, Ending};
 use ldtrace_model::report::{Confidence, Role, Severity};
 use ldtrace_model::signal::Signal;
+use ldtrace_model::words::file_name;
 
 use super::draft::Draft;
 use super::scene::Scene;
-use crate::load_error::{LoadError, file_name};
+use crate::load_error::LoadError;
 use crate::replay::{Invocation, LoaderFailure};
 
 const MAX_NOTES: usize = 3;
@@ -74,7 +75,7 @@ fn last_words(scene: &Scene) -> Option<Draft> {
     let mut draft = cause::explain(scene, first_cause(scene, failure), confidence);
     draft.note(match &errors.last_words.exception {
         Some(exception) => format!("It became the {exception} that ended the process."),
-        None => "The process ended with a message about it.".into(),
+        None => "The process reported this error, and then failed.".into(),
     });
     draft.explain_failure(scene);
     Some(draft)

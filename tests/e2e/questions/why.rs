@@ -113,3 +113,25 @@ fn ranks_that_agree_get_one_answer() {
         assert_eq!((&*outcome.ending(), &*outcome.stderr), ("exit 2", "ldtrace: the trace has no rank 7\n"));
     }
 }
+
+#[test]
+fn a_name_may_come_first_or_be_that_of_a_folder() {
+    let scratch = plugin_host();
+    scratch.trace(&["./host", "./libplug.so"]);
+    scratch.sh("mkdir plug");
+    for arguments in [&["why", "plug"][..], &["why", "plug", TRACE]] {
+        assert!(text(&scratch, arguments).starts_with("libplug.so is "));
+    }
+    assert!(text(&scratch, &["why", "("]).starts_with("No library or symbol"));
+}
+
+#[test]
+fn a_load_that_fails_in_one_process_is_not_told_of_the_others() {
+    let scratch = plugin_host();
+    scratch.write("late.c", "int extra(void); int entry(void) { return extra(); }");
+    scratch.write("extra.c", "int extra(void) { return 0; }");
+    scratch.sh("gcc -shared -fPIC late.c -o liblate.so; gcc -shared -fPIC extra.c -o libextra.so");
+    scratch.trace(&["sh", "-c", "./host +./libextra.so ./liblate.so; ./host ./libextra.so ./liblate.so"]);
+    let shown = text(&scratch, &["why", TRACE]);
+    assert_eq!(shown.matches("failed: ./liblate.so: undefined symbol").count(), 1, "{shown}");
+}

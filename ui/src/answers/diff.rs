@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use ldtrace_model::answers::diff::{Diff, Difference, Kind, Side, Step};
+use ldtrace_model::words::counted;
 
 use super::{duration, listed};
-use crate::report::write_labelled;
-use crate::text::counted;
+use crate::layout::write_labelled;
 
 const MAX_OF_A_KIND: usize = 3;
 const MAX_VARIABLES: usize = 6;
@@ -68,11 +68,8 @@ fn write_differences(output: &mut impl Write, differences: &[Difference], verbos
         shown.iter().try_for_each(|it| write_difference(output, it, verbose))?;
         if !rest.is_empty() {
             let subjects: Vec<_> = rest.iter().map(|it| title(it, false)).collect();
-            let names = if kind == Kind::Binding {
-                String::new()
-            } else {
-                format!(": {}", listed(subjects.iter(), false))
-            };
+            let names =
+                if kind == Kind::Binding { String::new() } else { format!(": {}", listed(&subjects, false)) };
             write_labelled(output, "", &format!("… and {} more (-v){names}", rest.len()))?;
         }
     }
@@ -80,7 +77,7 @@ fn write_differences(output: &mut impl Write, differences: &[Difference], verbos
 }
 
 fn title(it: &Difference, verbose: bool) -> String {
-    let members = listed(it.members.iter(), verbose);
+    let members = listed(&it.members, verbose);
     let libraries = counted(it.members.len() as u64, "library", "libraries");
     match it.kind {
         Kind::Binding => format!("{members} {} (derived)", it.subject),

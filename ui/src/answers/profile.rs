@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use ldtrace_model::answers::profile::{Profile, Share};
+use ldtrace_model::words::file_name;
 
 use super::duration;
-use crate::label::file_name;
-use crate::report::{BOLD, DIM};
+use crate::layout::{BOLD, DIM};
 use crate::text::Plain;
 
 /// Of each table, without `-v`.

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use ldtrace_model::answers::why::{How, LibraryStory, Link, SymbolStory, Tree, Why};
 use ldtrace_model::report::Frame;
+use ldtrace_model::words::{counted, file_name};
 
 use super::{duration, listed};
-use crate::label::file_name;
-use crate::report::{BOLD, DIM, library_width, write_labelled, write_rows};
+use crate::layout::{BOLD, DIM, library_width, write_labelled, write_rows};
 use crate::stack;
-use crate::text::{Plain, counted};
+use crate::text::Plain;
 
 pub fn write(output: &mut impl Write, why: &Why, verbose: bool) -> io::Result<()> {
     why.trees.iter().try_for_each(|tree| write_tree(output, tree))?;
@@ -25,13 +25,13 @@ pub fn write(output: &mut impl Write, why: &Why, verbose: bool) -> io::Result<()
         writeln!(output, "Near names: {}", Plain(why.near_names.join(", ")))?;
     }
     if !why.other_matches.is_empty() {
-        writeln!(output, "Also matching: {}", Plain(listed(why.other_matches.iter(), verbose)))?;
+        writeln!(output, "Also matching: {}", Plain(listed(&why.other_matches, verbose)))?;
     }
     if why.symbols.iter().any(|story| !story.bindings.is_empty()) {
         writeln!(output, "Bindings are derived from the recorded order and flags of the loads.")?;
     }
     if !why.unread_files.is_empty() {
-        let files = listed(why.unread_files.iter(), verbose);
+        let files = listed(&why.unread_files, verbose);
         writeln!(output, "Gone or changed since the run, and so unread: {}", Plain(files))?;
     }
     Ok(())
@@ -126,11 +126,7 @@ fn write_library(output: &mut impl Write, story: &LibraryStory, verbose: bool) -
         story.shadowed.iter().map(|it| format!("{}, from {}: {}", it.path, it.rule, build(it.same_build)));
     write_list(output, "shadowed", copies)?;
     if !story.also_needed_by.is_empty() {
-        write_labelled(
-            output,
-            "needed",
-            &format!("also by {}", listed(story.also_needed_by.iter(), verbose)),
-        )?;
+        write_labelled(output, "needed", &format!("also by {}", listed(&story.also_needed_by, verbose)))?;
     }
     let mut above = &story.stack;
     for it in &story.life {
@@ -173,8 +169,7 @@ fn write_symbol(output: &mut impl Write, story: &SymbolStory, verbose: bool) -> 
             None => referrers.push((target, vec![&bound.referrer])),
         }
     }
-    let lines =
-        referrers.into_iter().map(|(to, list)| format!("{to}: {}", listed(list.into_iter(), verbose)));
+    let lines = referrers.into_iter().map(|(to, list)| format!("{to}: {}", listed(list, verbose)));
     write_list(output, "bound", lines)?;
     let lookups = story.lookups.iter().map(|it| {
         let result = match (it.found, &it.provider) {

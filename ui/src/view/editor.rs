@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::process::Command;
 
+use ldtrace_model::words::file_name;
+
 use super::source::Place;
-use crate::label::file_name;
 
 /// The error is for the hint line.
 pub fn edit(place: &Place) -> Result<(), String> {

@@ -85,9 +85,9 @@ impl Filter {
             let loaded = timeline.span(id).library.map(|library| trace.library(library).name.to_str());
             loaded.as_deref().into_iter().chain(line.field("path")).any(|name| self.wants_library(name))
         };
-        let has_text = |name, line: &Line| {
+        let has_text = |line: &Line| {
             (!self.names_libraries() || is_of_library(line))
-                && self.words.iter().all(|word| mentions(name, line, word))
+                && self.words.iter().all(|word| mentions(line, word))
         };
         self.wants_process(timeline.process_of(id))
             && self.wants_thread(timeline.thread_of(id))
@@ -97,12 +97,13 @@ impl Filter {
 }
 
 /// Whether a row's name or any of its fields has this text, which is in lower case.
-pub fn mentions(name: &str, line: &Line, wanted: &str) -> bool {
+pub fn mentions(line: &Line, wanted: &str) -> bool {
     let has = |value: &Value| match value {
         Value::String(text) => contains(text, wanted),
         _ => contains(&value.to_string(), wanted),
     };
-    name.contains(wanted) || line.fields().iter().any(|(key, value)| *key != "duration_ns" && has(value))
+    line.name().contains(wanted)
+        || line.fields().iter().any(|(key, value)| *key != "duration_ns" && has(value))
 }
 
 fn contains(text: &str, lower_case: &str) -> bool {

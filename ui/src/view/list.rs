@@ -77,7 +77,7 @@ impl<'a> EventList<'a> {
     }
 
     pub fn is_match(&self, id: RowId) -> bool {
-        !self.needle.is_empty() && self.trace.with_line(id, |name, line| mentions(name, line, &self.needle))
+        !self.needle.is_empty() && self.trace.with_line(id, |line| mentions(line, &self.needle))
     }
 
     /// What it is busy with, and how far it is from 0 to 1.

@@ -2,7 +2,7 @@
 
 use ldtrace_model::report::{Finding, Step};
 use ldtrace_model::timeline::{Class, RowId, Timeline};
-
+use ldtrace_model::words::file_name;
 use ratatui::style::Style;
 
 use super::theme;
@@ -81,7 +81,7 @@ impl<'a> Story<'a> {
         let tracks = trace.libraries(self.process).iter().enumerate().filter_map(|(index, track)| {
             let name = track.name.file_name();
             let is_touched = acts.iter().any(|row| track.rows.binary_search(row).is_ok());
-            let is_named = name != program && words.iter().any(|word| crate::label::file_name(word) == name);
+            let is_named = name != program && words.iter().any(|word| file_name(word) == name);
             (is_touched || is_named).then_some((!is_touched, index))
         });
         let mut tracks: Vec<_> = tracks.collect();

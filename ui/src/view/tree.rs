@@ -41,12 +41,15 @@ impl View<'_> {
         let mut loaded: Vec<_> = lives.copied().filter(is_there).collect();
         loaded.sort_by_key(|life| life.load);
 
-        let mut positions = FxHashMap::default();
+        let (mut positions, mut by_call) = (FxHashMap::default(), FxHashMap::<_, Vec<Life>>::default());
         // The last list is of the roots.
         let mut children = vec![Vec::new(); loaded.len() + 1];
         for (index, life) in loaded.iter().enumerate() {
+            let call = timeline.enclosing(life.load).next();
+            let together = by_call.entry((timeline.span(life.load).thread, call)).or_default();
             let known = self.origins.by_library.get(&life.library).copied();
-            let origin = known.unwrap_or_else(|| self.origin(life, &loaded[..index]));
+            let origin = known.unwrap_or_else(|| self.origin(life, call, together));
+            together.push(*life);
             self.origins.by_library.insert(life.library, origin);
             let parent = origin.parent.and_then(|parent| positions.get(&parent).copied());
             children[parent.unwrap_or(loaded.len())].push((index, origin));
@@ -66,11 +69,9 @@ impl View<'_> {
         branches
     }
 
-    fn origin(&mut self, life: &Life, earlier: &[Life]) -> Origin {
+    /// `together` are those that the same call had loaded before it.
+    fn origin(&mut self, life: &Life, call: Option<RowId>, together: &[Life]) -> Origin {
         let (trace, timeline) = (self.trace, self.trace.timeline);
-        let call_of = |life: &Life| (timeline.span(life.load).thread, timeline.enclosing(life.load).next());
-        let (thread, call) = call_of(life);
-        let together: Vec<_> = earlier.iter().filter(|other| call_of(other) == (thread, call)).collect();
         let name = trace.library(life.library).short_name();
         let needer = together.iter().find(|other| {
             let library = trace.library(other.library);

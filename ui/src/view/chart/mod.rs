@@ -4,6 +4,7 @@ mod callouts;
 mod painter;
 mod track;
 
+use ldtrace_model::words::counted;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -15,7 +16,6 @@ use super::lanes::{Lane, Placed};
 use super::menu::Scroll;
 use super::panes::Pane;
 use super::{View, theme};
-use crate::text::counted;
 
 impl View<'_> {
     pub(super) fn draw_chart(&mut self, buffer: &mut Buffer, area: Rect) -> Scroll {

@@ -2,6 +2,7 @@
 
 use ldtrace_model::report::Frame;
 use ldtrace_model::timeline::{Class, RowId};
+use ldtrace_model::words::file_name;
 use serde_json::Value;
 
 use super::{Item, Topic};
@@ -72,7 +73,7 @@ impl Builder<'_, '_> {
     fn add_fields(&mut self) {
         let (trace, row) = (self.view.trace, self.topic.row);
         let (timeline, span) = (trace.timeline, trace.timeline.span(row));
-        let mut fields = trace.with_line(row, |_, line| line.fields().to_vec());
+        let mut fields = trace.with_line(row, |line| line.fields().to_vec());
         fields.sort_by_key(|(key, _)| *key != "error");
         let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         for (key, value) in fields {
@@ -113,7 +114,7 @@ impl Builder<'_, '_> {
             let earlier = level[..level.partition_point(|&other| other < row)].iter().rev();
             let batch =
                 earlier.take_while(|&&row| matches!(timeline.span(row).class, Class::Search | Class::Load));
-            let is_for_it = |&&row: &&RowId| crate::label::file_name(&trace.label(row).object) == name;
+            let is_for_it = |&&row: &&RowId| file_name(&trace.label(row).object) == name;
             searches = batch.take(4 * MAX_PATHS).filter(is_search).filter(is_for_it).collect();
             searches.reverse();
         }

@@ -2,13 +2,13 @@
 
 use ldtrace_model::report::{Confidence, RankList, Report, Severity};
 use ldtrace_model::trace::Head;
+use ldtrace_model::words::{counted, file_name};
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Margin, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::{LineGauge, Widget};
 
-use crate::text::counted;
 use crate::view::cells::{self, Text, span};
 use crate::view::theme;
 
@@ -23,7 +23,7 @@ pub fn draw(
     finding: Option<usize>,
 ) -> Rect {
     let words: Vec<_> = head.command.iter().map(|word| word.to_str()).collect();
-    let program = words.first().map(|program| crate::label::file_name(program));
+    let program = words.first().map(|program| file_name(program));
     let command: Vec<_> = program.into_iter().chain(words.iter().skip(1).map(AsRef::as_ref)).collect();
     let job = Line::from(vec![
         span(" ldtrace ", theme::ACCENT.bold().reversed()),
@@ -68,7 +68,7 @@ fn sentence(report: &Report, index: Option<usize>, width: usize) -> Vec<Text> {
     let (mark, style) = theme::of_severity(finding.severity);
     let mut lead = vec![span(format!("{mark} {} ", finding.kind.name()), style)];
     let remarks = [
-        (finding.severity != Severity::Error).then(|| format!("{:?}", finding.severity).to_lowercase()),
+        (finding.severity != Severity::Error).then(|| finding.severity.name().into()),
         (finding.confidence == Confidence::Likely).then(|| "likely".into()),
         (!finding.ranks.is_empty())
             .then(|| cells::fitted(RankList(&finding.ranks), 24, style).content.into_owned()),

@@ -1,6 +1,7 @@
 //! Every finding, and the evidence of the one that the timeline tells.
 
 use ldtrace_model::report::RankList;
+use ldtrace_model::words::file_name;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -106,7 +107,7 @@ fn without_directories(text: &str) -> String {
     let parts = text.split('"').enumerate();
     let parts = parts.map(|(index, part)| {
         if index % 2 == 1 && part.starts_with(['/', '.']) && !part.contains(' ') {
-            crate::label::file_name(part)
+            file_name(part)
         } else {
             part
         }

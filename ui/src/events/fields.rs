@@ -1,144 +1,15 @@
-//! The timeline as text or JSON Lines. Both show the same fields.
+//! The fields of each kind of event.
 
-use std::io::{self, Write};
-use std::time::Duration;
+use std::io;
 
 use ldtrace_model::event::{Action, Call, Delivery, Ending, EventKind, dlopen_flag_names};
-use ldtrace_model::report::Frame;
-use ldtrace_model::tables::{LibraryId, Location, StackId, Tables};
-use ldtrace_model::timeline::Row;
+use ldtrace_model::tables::{LibraryId, Location};
 use ldtrace_model::{Address, Text};
-use serde::ser::SerializeMap;
 use serde_json::Value;
 
-use crate::stack;
-use crate::text::{Plain, write_json};
+use super::Line;
 
-const MAX_INDENT: usize = 12;
-
-/// Every name that [`name`] returns.
-pub const NAMES: [&str; 32] = [
-    "exec",
-    "fork",
-    "thread_start",
-    "thread_exit",
-    "exit",
-    "load",
-    "unload",
-    "search",
-    "dlopen",
-    "dlmopen",
-    "dlsym",
-    "dlvsym",
-    "dlclose",
-    "init",
-    "fini",
-    "exit_call",
-    "call",
-    "loader_error",
-    "sigaction",
-    "kill",
-    "signal",
-    "gap",
-    "fork_call",
-    "exec_failed",
-    "register",
-    "key_delete",
-    "routine_end",
-    "environment",
-    "last_words",
-    "bindings",
-    "stall",
-    "oom",
-];
-
-pub fn name(kind: &EventKind) -> &'static str {
-    match kind {
-        EventKind::Exec(_) => "exec",
-        EventKind::Fork { .. } => "fork",
-        EventKind::ThreadStart { .. } => "thread_start",
-        EventKind::ThreadExit | EventKind::LastStack(_) => "thread_exit",
-        EventKind::Exit(_) => "exit",
-        EventKind::Load { .. } => "load",
-        EventKind::Unload { .. } => "unload",
-        EventKind::Search { .. } => "search",
-        EventKind::Enter { call, .. } => match call {
-            Call::Dlopen { namespace: None, .. } => "dlopen",
-            Call::Dlopen { .. } => "dlmopen",
-            Call::Dlsym { version: None, .. } => "dlsym",
-            Call::Dlsym { .. } => "dlvsym",
-            Call::Dlclose { .. } => "dlclose",
-            Call::Constructor { .. } => "init",
-            Call::Destructor { .. } | Call::ExitHandler { .. } => "fini",
-            Call::Exit { .. } => "exit_call",
-            Call::Runtime { .. } | Call::Probed { .. } => "call",
-            Call::Fork => "fork_call",
-        },
-        EventKind::Return { .. } | EventKind::Abandon | EventKind::Repeat { .. } => "call",
-        EventKind::LoaderError { .. } => "loader_error",
-        EventKind::SetHandler { .. } => "sigaction",
-        EventKind::Kill { .. } => "kill",
-        EventKind::Signal(_) => "signal",
-        EventKind::Gap(_) => "gap",
-        EventKind::Register { .. } => "register",
-        EventKind::DeleteThreadKey { .. } => "key_delete",
-        EventKind::RoutineEnd => "routine_end",
-        EventKind::ChangeEnvironment { .. } => "environment",
-        EventKind::ExecFailed { .. } => "exec_failed",
-        EventKind::LastWords(_) => "last_words",
-        EventKind::Bindings(_) => "bindings",
-        EventKind::Stall(_) => "stall",
-        EventKind::OomKills { .. } => "oom",
-    }
-}
-
-/// Gives code its names.
-pub trait Lookup {
-    fn tables(&self) -> &Tables;
-    fn function(&self, location: Location) -> Option<String>;
-    fn stack(&self, stack: StackId) -> Vec<Frame>;
-}
-
-/// A row with its fields worked out.
-pub struct Line<'a> {
-    row: &'a Row,
-    lookup: &'a dyn Lookup,
-    fields: Vec<(&'static str, Value)>,
-    stack: Option<Vec<Frame>>,
-}
-
-impl<'a> Line<'a> {
-    pub fn new(row: &'a Row, lookup: &'a dyn Lookup) -> Self {
-        let mut line = Self { row, lookup, fields: Vec::with_capacity(8), stack: None };
-        line.describe_event();
-        if let Some(outcome) = &row.outcome {
-            let returns_status = matches!(
-                row.event.kind,
-                EventKind::Enter { call: Call::Dlclose { .. } | Call::Runtime { .. } | Call::Fork, .. }
-            );
-            let result = |result: u64| {
-                if returns_status { Value::from(result as i32) } else { Address(result).to_string().into() }
-            };
-            line.fields.extend(outcome.result.map(|value| ("result", result(value))));
-            line.add_if("error", outcome.error.as_ref());
-            line.fields.push(("duration_ns", outcome.duration_ns.into()));
-        }
-        line.fields.extend((row.count > 1).then(|| ("count", row.count.into())));
-        line
-    }
-
-    pub fn with_stack(self) -> Self {
-        Self { stack: self.row.event.kind.stack().map(|stack| self.lookup.stack(stack)), ..self }
-    }
-
-    pub fn fields(&self) -> &[(&'static str, Value)] {
-        &self.fields
-    }
-
-    pub fn field(&self, name: &str) -> Option<&str> {
-        self.fields.iter().find(|(key, _)| *key == name)?.1.as_str()
-    }
-
+impl Line<'_> {
     fn add(&mut self, key: &'static str, value: impl ToString) {
         self.fields.push((key, value.to_string().into()));
     }
@@ -161,7 +32,7 @@ impl<'a> Line<'a> {
         self.add("address", self.lookup.tables().address_of(function));
     }
 
-    fn describe_event(&mut self) {
+    pub(super) fn describe_event(&mut self) {
         match &self.row.event.kind {
             EventKind::Exec(program) => {
                 self.add("path", &program.path);
@@ -299,49 +170,20 @@ impl<'a> Line<'a> {
         }
     }
 
-    pub fn write_json(&self, output: &mut impl Write) -> io::Result<()> {
-        write_json(output, self)
-    }
-
-    pub fn write_text(&self, output: &mut impl Write) -> io::Result<()> {
-        let Row { event, rank, depth, .. } = self.row;
-        let mut who = event.pid.to_string();
-        who.extend((event.tid != event.pid).then(|| format!("/{}", event.tid)));
-        who.extend(rank.map(|rank| format!(" r{rank}")));
-        let indent = 2 * (*depth as usize).min(MAX_INDENT);
-        let time = Duration::from_nanos(event.time_ns.saturating_add(500));
-        let (seconds, microseconds) = (time.as_secs(), time.subsec_micros());
-        write!(output, "{seconds:4}.{microseconds:06} {who:<16} {:indent$}{}", "", name(&event.kind))?;
-        for (key, value) in &self.fields {
-            match (*key, value) {
-                ("duration_ns", _) => {
-                    write!(output, " took={:.1?}", Duration::from_nanos(value.as_u64().unwrap_or(0)))?
-                }
-                (_, Value::String(word)) if !word.is_empty() && !word.contains([' ', '"']) => {
-                    write!(output, " {key}={}", Plain(word))?
-                }
-                _ => write!(output, " {key}={}", Plain(value))?,
-            }
+    pub(super) fn describe_outcome(&mut self) {
+        let row = self.row;
+        if let Some(outcome) = &row.outcome {
+            let returns_status = matches!(
+                row.event.kind,
+                EventKind::Enter { call: Call::Dlclose { .. } | Call::Runtime { .. } | Call::Fork, .. }
+            );
+            let result = |result: u64| {
+                if returns_status { Value::from(result as i32) } else { Address(result).to_string().into() }
+            };
+            self.fields.extend(outcome.result.map(|value| ("result", result(value))));
+            self.add_if("error", outcome.error.as_ref());
+            self.fields.push(("duration_ns", outcome.duration_ns.into()));
         }
-        writeln!(output)?;
-        let rows = self.stack.iter().flat_map(|frames| stack::folded(frames, &[]));
-        rows.into_iter().try_for_each(|row| {
-            writeln!(output, "{:32}{:indent$}{:24}  {}", "", "", Plain(row.library), Plain(row.text))
-        })
-    }
-}
-
-impl serde::Serialize for Line<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Row { event, rank, .. } = self.row;
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("event", name(&event.kind))?;
-        map.serialize_entry("time_ns", &event.time_ns)?;
-        map.serialize_entry("pid", &event.pid)?;
-        map.serialize_entry("tid", &event.tid)?;
-        map.serialize_entry("rank", rank)?;
-        self.fields.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
-        self.stack.iter().try_for_each(|stack| map.serialize_entry("stack", stack))?;
-        map.end()
+        self.fields.extend((row.count > 1).then(|| ("count", row.count.into())));
     }
 }

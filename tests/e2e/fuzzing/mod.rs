@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
 #[derive(Clone, Debug)]
 enum Edit {
@@ -64,12 +64,21 @@ fn check(name: &str, cases: u32, seeds: seeds::Seeds) {
     let config =
         Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let changes = (0..seeds.inputs.len(), vec((any::<Index>(), any_edit()), 1..6));
-    let outcome = TestRunner::new(config).run(&changes, |(seed, edits)| {
+    let changed = |(seed, edits): (usize, Vec<(Index, Edit)>)| {
         let mut input = seeds.inputs[seed].clone();
         edits.into_iter().for_each(|(place, edit)| apply(&mut input, place, edit));
-        deep.set(deep.get() + u32::from(target(&input)));
+        input
+    };
+    let outcome = TestRunner::new(config).run(&changes, |change| {
+        deep.set(deep.get() + u32::from(target(&changed(change))));
         Ok(())
     });
+    // Real traces and cores differ from run to run, so the changes alone would not bring the failure back.
+    if let Err(TestError::Fail(reason, change)) = &outcome {
+        let path = format!("{}/failed-{name}", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::write(&path, changed(change.clone())).unwrap();
+        panic!("{reason}; the input is {path}");
+    }
     outcome.unwrap();
     assert!(deep.get() > cases / 4, "only {} get past the first checks", deep.get());
 }

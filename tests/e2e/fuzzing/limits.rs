@@ -74,7 +74,7 @@ fn what_a_later_release_adds_to_a_trace_is_skipped_or_admitted() {
     let scratch = Scratch::new();
     let (head, event) = (r#"{"ldtrace_version": "9.0", "new": 1}"#, block(b'E', &THREAD_EXIT));
     for (addition, events) in
-        [(block(b'i', b"an index"), 2), (block(b'N', b"vital"), 1), (block(b'E', &[2, 0, 7, 7, 127]), 1)]
+        [(block(b'i', b"an index"), 2), (block(b'V', b"vital"), 1), (block(b'E', &[2, 0, 7, 7, 127]), 1)]
     {
         scratch
             .write("later", trace_with(head, &[&event[..], &addition, &event, &block(b'S', b"{}")].concat()));

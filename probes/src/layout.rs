@@ -205,6 +205,8 @@ pub enum Request {
     Edit,
     /// A seccomp filter is about to be installed. The argument points to it, or is zero for the strict mode.
     CheckFilter,
+    /// The argument is the path of a program that is about to be run, and may be privileged.
+    CheckExec,
 }
 
 impl Request {
@@ -220,6 +222,7 @@ impl Request {
             Self::Milestone,
             Self::Edit,
             Self::CheckFilter,
+            Self::CheckExec,
         ]
         .into_iter()
         .find(|request| *request as u64 == word)

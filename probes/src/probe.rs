@@ -44,6 +44,7 @@ probe_kinds! {
     Kill,
     Ptrace,
     Prctl,
+    Exec,
     /// libc's `syscall`.
     SystemCall,
     Exit,

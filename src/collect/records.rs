@@ -127,6 +127,7 @@ impl Collector {
             | ProbeKind::Script
             | ProbeKind::BeforeMain
             | ProbeKind::LinkMapChanged
+            | ProbeKind::Exec
             | ProbeKind::Prctl
             | ProbeKind::SystemCall
             | ProbeKind::ExitHandlerChosen

@@ -92,12 +92,12 @@ impl StartingProgram<'_> {
 
     /// The kernel withholds a program's privileges from a traced exec, so a process that is about to be
     /// released makes the same exec once more.
-    pub fn exec_again(mut self) -> io::Result<()> {
+    pub fn exec_again(mut self, path: u64) -> io::Result<()> {
         let place = self.write_in_spare_bytes(&RecorderImage::get().exec_again)?;
         let argument_count = self.memory.word(self.registers.sp()).ok_or(io::ErrorKind::NotFound)?;
         let arguments = self.registers.sp() + 8;
         let environment = arguments + 8 * (argument_count + 1);
-        self.registers.enter_exec_again(place, self.auxv.get(libc::AT_EXECFN), arguments, environment);
+        self.registers.enter_exec_again(place, path, arguments, environment);
         self.thread.set_registers(&self.registers);
         Ok(())
     }

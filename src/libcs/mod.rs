@@ -87,6 +87,7 @@ const ENTRIES: &Functions = &[
     ("sigaction", ProbeKind::Sigaction),
     ("kill", ProbeKind::Kill),
     ("ptrace", ProbeKind::Ptrace),
+    ("execve", ProbeKind::Exec),
     ("prctl", ProbeKind::Prctl),
     ("syscall", ProbeKind::SystemCall),
     ("exit", ProbeKind::Exit),

@@ -64,6 +64,7 @@ impl Supervisor {
             Some(Request::WriteMarks) => Some(self.write_marks(writer, argument).unwrap_or(Reply::NOBODY)),
             Some(Request::Edit) => Some(self.edit(writer, argument).unwrap_or(Reply::NOBODY)),
             Some(Request::CheckFilter) => self.check_filter(writer, argument),
+            Some(Request::CheckExec) => self.check_exec(&thread, writer, argument),
             Some(Request::InspectExit) => {
                 self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
                 None
@@ -175,6 +176,7 @@ impl Supervisor {
         if target == writer.pid {
             return self.resume(thread, None);
         }
+        thread.hold();
         self.waiting_tracers.push((thread, target));
         self.finish_release(target);
     }

@@ -1,5 +1,8 @@
 //! A process has a new program.
 
+use std::io;
+use std::path::PathBuf;
+
 use ldtrace_model::event::Gap;
 use ldtrace_model::{Pid, Tid};
 use nix::sys::resource::Resource;
@@ -7,6 +10,7 @@ use nix::sys::resource::Resource;
 use super::tasks::Process;
 use super::{Content, ExecFacts, Supervisor, privileges};
 use crate::arch::ThreadRegisters;
+use crate::elf::stamp_of;
 use crate::inject::{Bootstrap, StartingProgram, Writer};
 use crate::memory::Memory;
 use crate::procfs::{self, Auxv, Status};
@@ -81,7 +85,9 @@ impl Supervisor {
         let (thread, pid) = (program.thread, program.thread.tid());
         let status = Status::of(pid);
         if privileges::would_be_lost(&procfs::path(pid, "exe"), &status) {
-            program.exec_again().map_err(|error| Gap::RecorderNotInstalled { reason: error.to_string() })?;
+            let path = path_for_exec_again(&program);
+            path.and_then(|path| program.exec_again(path))
+                .map_err(|error| Gap::RecorderNotInstalled { reason: error.to_string() })?;
             self.release(pid, privileges::REASON, Some(thread));
             return Ok(());
         }
@@ -117,6 +123,19 @@ impl Supervisor {
             Err(gap) => self.report_gaps(writer, [gap]),
         }
     }
+}
+
+/// The first exec may have been of a descriptor that it closed, or of a script that names this program.
+fn path_for_exec_again(program: &StartingProgram) -> io::Result<u64> {
+    const OWN_FILE: &[u8] = b"/proc/self/exe\0";
+    let (pid, given) = (program.thread.tid(), program.auxv.get(libc::AT_EXECFN));
+    let stamp = |path: PathBuf| path.metadata().ok().map(|file| stamp_of(&file));
+    if stamp(procfs::as_seen_by(pid, program.memory.text(given).as_path())) == stamp(procfs::path(pid, "exe"))
+    {
+        return Ok(given);
+    }
+    let below_stack = program.registers.sp().wrapping_sub(OWN_FILE.len() as u64);
+    program.memory.write(below_stack, OWN_FILE).map(|()| below_stack)
 }
 
 /// The recorder's mappings count against these limits, and must not be what makes the job run out.

@@ -157,6 +157,7 @@ impl Supervisor {
             match stop {
                 Stop::SignalDelivery(signal) if tid == self.root => self.forwarder.on_job_stop(signal),
                 _ => {
+                    thread.hold();
                     self.unannounced.insert(tid, (thread, stop, Instant::now()));
                 }
             }

@@ -5,8 +5,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::procfs::Status;
+use ldtrace_probes::layout::Reply;
+
+use super::Supervisor;
+use crate::inject::Writer;
+use crate::memory::Memory;
+use crate::procfs::{self, Status};
 use crate::sys::process::has_capabilities;
+use crate::sys::ptrace::Stopped;
 
 pub const REASON: &str = "it is a privileged program, and would lose its privileges";
 
@@ -37,4 +43,18 @@ pub fn must_start_untraced(program: &Path, process: &Status) -> bool {
     would_be_lost(program, process)
         && !(File::open(program).and_then(|file| file.read_exact_at(&mut magic, 0)).is_ok()
             && magic == *b"\x7fELF\x02")
+}
+
+impl Supervisor {
+    pub(super) fn check_exec(&mut self, thread: &Stopped, writer: Writer, path: u64) -> Option<Reply> {
+        let path = self.processes.get(&writer.pid)?.memory.as_deref()?.text(path);
+        if must_start_untraced(&procfs::as_seen_by(writer.tid, path.as_path()), &Status::of(writer.tid)) {
+            self.release(
+                writer.pid,
+                &format!("it was about to run {path}, a privileged program"),
+                Some(thread),
+            );
+        }
+        None
+    }
 }

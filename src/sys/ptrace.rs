@@ -7,6 +7,7 @@ use ldtrace_model::Tid;
 use ldtrace_model::event::Ending;
 use ldtrace_model::signal::Signal;
 use nix::sys::ptrace::{self, Options};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use object::elf::NoteType;
 
@@ -55,12 +56,20 @@ pub enum Stop {
     Exit,
 }
 
-/// Does not block.
+/// Does not block. A [`Stop::SignalDelivery`] is reported again until the thread is let go or held.
 pub fn next_change() -> Option<Change> {
-    let mut status = 0;
-    // SAFETY: only writes `status`.
-    let tid = unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL | libc::WNOHANG | libc::WUNTRACED) };
-    let tid = Tid::try_from(tid).ok().filter(|&tid| tid != 0)?;
+    let options = libc::__WALL | libc::WNOHANG | libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT;
+    // SAFETY: zeroes are a valid `siginfo_t`, and are what remains if there is nothing to report.
+    let (tid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &raw mut info, options);
+        (Tid::try_from(info.si_pid()).ok().filter(|&tid| tid != 0)?, info.si_code, info.si_status())
+    };
+    // Taking this report would clear the signal, and the job would lose it if ldtrace were killed now.
+    if code == libc::CLD_TRAPPED && status >> 8 == 0 {
+        return Some(Change::Stopped(Stopped(tid), Stop::SignalDelivery(Signal(status))));
+    }
+    let status = take_report(tid)?;
     if libc::WIFEXITED(status) {
         return Some(Change::Ended(tid, Ending::Status(libc::WEXITSTATUS(status) as u8)));
     }
@@ -81,6 +90,12 @@ pub fn next_change() -> Option<Change> {
         _ => Stop::Trap,
     };
     Some(Change::Stopped(thread, stop))
+}
+
+fn take_report(tid: Tid) -> Option<i32> {
+    let (mut status, options) = (0, libc::__WALL | libc::WNOHANG | libc::WUNTRACED);
+    // SAFETY: only writes `status`.
+    (unsafe { libc::waitpid(tid as i32, &raw mut status, options) } > 0).then_some(status)
 }
 
 /// A thread in a ptrace stop. Letting it go consumes this.
@@ -120,6 +135,12 @@ impl Stopped {
 
     pub fn signal_info(&self) -> Option<SignalInfo> {
         ptrace::getsiginfo(self.id()).ok().map(SignalInfo::from)
+    }
+
+    /// For a thread that stays in its stop while others are waited for.
+    pub fn hold(&self) {
+        // Without WEXITED, so that the report of its death is left.
+        _ = waitid(Id::Pid(self.id()), WaitPidFlag::__WALL | WaitPidFlag::WNOHANG | WaitPidFlag::WSTOPPED);
     }
 
     /// Asks for a [`Stop::Exit`], which other threads are spared.

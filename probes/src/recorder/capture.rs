@@ -126,6 +126,7 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         }
         ProbeKind::Kill if second as i32 == 0 => return,
         ProbeKind::Ptrace => return hazards::before_ptrace(first, second),
+        ProbeKind::Exec => return hazards::before_exec(first),
         ProbeKind::Prctl => return hazards::before_prctl(first, second, third),
         ProbeKind::SystemCall => return hazards::before_system_call(arguments),
         ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),

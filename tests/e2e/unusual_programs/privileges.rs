@@ -21,8 +21,11 @@ fn a_privileged_program_keeps_its_privilege() {
     for mode in ["4755", "2755", "4111"] {
         scratch.sh(&format!("install -o 65533 -g 65533 -m {mode} /usr/bin/id helper"));
         check(&["./helper"], "=65533");
+        check(&["sh", "-c", "PATH=/absent:. helper; echo $?"], "=65533");
     }
     scratch.sh("install -o 65533 -m 4755 /usr/bin/id helper");
+    let by_descriptor = "import os; os.execve(os.open('helper', os.O_RDONLY), ['helper'], {})";
+    check(&["/usr/bin/python3", "-c", by_descriptor], "=65533");
 
     // The job ends while the exec is under way.
     for _ in 0..20 {

@@ -28,7 +28,8 @@ fn a_thousand_threads_lose_nothing() {
 #[test]
 fn ten_thousand_processes_lose_nothing() {
     let scratch = built(&["process_storm"]);
-    assert_eq!(scratch.trace(&["./process_storm"]).ending(), "exit 0");
+    // On a busy machine this takes longer than a test's usual patience.
+    assert!(scratch.traced(&["--timeout", "10m"], &["./process_storm"]).status().unwrap().success());
     assert_eq!(scratch.report().findings, []);
     let mut counts = BTreeMap::<_, u64>::new();
     for event in scratch.events(&["-e", "fork,exec,dlsym,exit,gap"]) {

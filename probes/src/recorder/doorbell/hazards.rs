@@ -2,10 +2,8 @@
 
 use super::ring;
 use crate::layout::Request;
-
-const SYS_PTRACE: u64 = if cfg!(target_arch = "aarch64") { 117 } else { 101 };
-const SYS_PRCTL: u64 = if cfg!(target_arch = "aarch64") { 167 } else { 157 };
-const SYS_SECCOMP: u64 = if cfg!(target_arch = "aarch64") { 277 } else { 317 };
+use crate::recorder::arch::syscall_number;
+use crate::recorder::kernel;
 
 /// A thread can have only one tracer, and the job's own comes first.
 pub fn before_ptrace(request: u64, target: u64) {
@@ -17,6 +15,15 @@ pub fn before_ptrace(request: u64, target: u64) {
         (ATTACH | SEIZE, target @ 1..) => ring(Request::Release, target.into()),
         _ => return,
     };
+}
+
+/// A program may lose its privileges if it is traced.
+pub fn before_exec(path: u64) {
+    const SETS_IDS: u32 = 0o6000;
+    const READABLE_BY_ALL: u32 = 0o4;
+    if kernel::stat(path).is_some_and(|file| file.mode & (SETS_IDS | READABLE_BY_ALL) != READABLE_BY_ALL) {
+        ring(Request::CheckExec, path);
+    }
 }
 
 /// A seccomp filter may kill the process for one of the recorder's system calls.
@@ -42,10 +49,10 @@ fn before_seccomp(operation: u64, flags: u64, filter: u64) {
 
 /// For libc's `syscall`.
 pub fn before_system_call([number, first, second, third, ..]: [u64; 6]) {
-    match number {
-        SYS_PTRACE => before_ptrace(first, second),
-        SYS_PRCTL => before_prctl(first, second, third),
-        SYS_SECCOMP => before_seccomp(first, second, third),
+    match number as usize {
+        syscall_number::PTRACE => before_ptrace(first, second),
+        syscall_number::PRCTL => before_prctl(first, second, third),
+        syscall_number::SECCOMP => before_seccomp(first, second, third),
         _ => {}
     }
 }

@@ -13,13 +13,16 @@ pub mod syscall_number {
     pub const NEWFSTATAT: usize = 79;
     pub const NANOSLEEP: usize = 101;
     pub const CLOCK_GETTIME: usize = 113;
+    pub const PTRACE: usize = 117;
     pub const RT_SIGACTION: usize = 134;
     pub const RT_SIGPROCMASK: usize = 135;
     pub const RT_SIGPENDING: usize = 136;
+    pub const PRCTL: usize = 167;
     pub const GETPID: usize = 172;
     pub const GETTID: usize = 178;
     pub const MUNMAP: usize = 215;
     pub const MMAP: usize = 222;
+    pub const SECCOMP: usize = 277;
 }
 
 #[repr(C)]
@@ -27,7 +30,7 @@ pub mod syscall_number {
 pub struct Stat {
     pub device: u64,
     pub inode: u64,
-    _mode: u32,
+    pub mode: u32,
     pub links: u32,
     _ownership: [u64; 3],
     pub size: u64,

@@ -14,10 +14,13 @@ pub mod syscall_number {
     pub const NANOSLEEP: usize = 35;
     pub const GETPID: usize = 39;
     pub const GETCWD: usize = 79;
+    pub const PTRACE: usize = 101;
     pub const RT_SIGPENDING: usize = 127;
+    pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const CLOCK_GETTIME: usize = 228;
     pub const NEWFSTATAT: usize = 262;
+    pub const SECCOMP: usize = 317;
 }
 
 #[repr(C)]
@@ -26,7 +29,8 @@ pub struct Stat {
     pub device: u64,
     pub inode: u64,
     pub links: u64,
-    _ownership: [u64; 3],
+    pub mode: u32,
+    _ownership: [u32; 5],
     pub size: u64,
     _blocks_and_access: [u64; 4],
     pub modified: [u64; 2],

@@ -1,5 +1,6 @@
 //! The same programs on each libc.
 
+mod inferred_frames;
 mod musl;
 mod samples;
 mod unknown_loaders;

@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::Pid;
 use crate::report::RankList;
 
-/// No trace can tell how far apart two hosts' clocks are. With NTP they are far closer than this.
-const CLOCK_SKEW_NS: u64 = 1_000_000_000;
-
 /// How a rank that did not succeed ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fate {
@@ -24,11 +21,12 @@ pub struct Fate {
     pub text: String,
 }
 
-pub fn lines(fates: &[Fate]) -> Vec<String> {
+/// `skew_ns` is how far apart two hosts' clocks may be.
+pub fn lines(fates: &[Fate], skew_ns: u64) -> Vec<String> {
     let own = || fates.iter().filter(|fate| fate.is_own);
     let earliest = own().min_by_key(|fate| fate.time_ns);
     let is_too_close = |first: &&Fate| {
-        own().any(|other| other.host != first.host && other.time_ns - first.time_ns < CLOCK_SKEW_NS)
+        own().any(|other| other.host != first.host && other.time_ns - first.time_ns < skew_ns)
     };
     let first = earliest.filter(|first| !is_too_close(first));
 
@@ -37,13 +35,18 @@ pub fn lines(fates: &[Fate]) -> Vec<String> {
         let host = host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
         lines.push(format!("rank {rank} (pid {pid}{host}) failed first: it {text}"));
     } else if earliest.is_some() {
-        lines.push("ranks on different hosts failed within a second of each other, which their clocks cannot put in order".into());
+        let seconds = skew_ns as f64 / 1e9;
+        lines.push(format!("ranks on different hosts failed within {seconds:.1} s of each other, which their clocks cannot put in order"));
     }
-    let mut groups: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, (u64, Vec<u32>)> = BTreeMap::new();
     for fate in fates.iter().filter(|&fate| Some(fate) != first) {
-        groups.entry((!fate.is_own, &fate.text)).or_default().push(fate.rank);
+        let (earliest, ranks) = groups.entry((!fate.is_own, &fate.text)).or_insert((u64::MAX, Vec::new()));
+        *earliest = fate.time_ns.min(*earliest);
+        ranks.push(fate.rank);
     }
-    lines.extend(groups.into_iter().map(|((_, text), mut ranks)| {
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|&((is_victim, _), (earliest, _))| (is_victim, earliest));
+    lines.extend(groups.into_iter().map(|((_, text), (_, mut ranks))| {
         ranks.sort_unstable();
         ranks.dedup();
         format!("{} {text}", RankList(&ranks))
@@ -66,9 +69,10 @@ mod tests {
             text: "crashed".into(),
         };
         assert!(
-            lines(&[crash(0, "a", 9), crash(1, "a", 5)])[0].starts_with("rank 1 (pid 1 on a) failed first")
+            lines(&[crash(0, "a", 9), crash(1, "a", 5)], 100)[0]
+                .starts_with("rank 1 (pid 1 on a) failed first")
         );
-        assert!(lines(&[crash(0, "a", 9), crash(1, "b", 5)])[0].contains("cannot put in order"));
-        assert!(lines(&[crash(0, "a", 2 * CLOCK_SKEW_NS), crash(1, "b", 5)])[0].starts_with("rank 1 "));
+        assert!(lines(&[crash(0, "a", 9), crash(1, "b", 5)], 100)[0].contains("cannot put in order"));
+        assert!(lines(&[crash(0, "a", 200), crash(1, "b", 5)], 100)[0].starts_with("rank 1 "));
     }
 }

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::builds::Build;
@@ -43,6 +44,12 @@ pub struct Report {
     /// What `failures` says, in a form that can be merged with other ranks'.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fates: Vec<crate::fate::Fate>,
+    /// How many ranks the launcher started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank_count: Option<u32>,
+    /// Which ranks ran out of sight, or why. The findings then say nothing of the job as a whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_ranks: Option<String>,
 }
 
 impl Report {
@@ -72,6 +79,19 @@ impl Report {
         self.add_builds(other.builds);
         self.processes.extend(other.processes);
         self.loads = self.loads.saturating_add(other.loads);
+        self.unseen_ranks = self.unseen_ranks.take().or(other.unseen_ranks);
+        self.rank_count = self.rank_count.max(other.rank_count);
+        self.note_missing_ranks();
+    }
+
+    pub fn note_missing_ranks(&mut self) {
+        const MAX_RANKS: u32 = 1 << 24;
+        let Some(count) = self.rank_count else { return };
+        let present: FxHashSet<_> = self.processes.iter().filter_map(|process| process.rank).collect();
+        let missing: Vec<_> = (0..count.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
+        self.unseen_ranks = (!missing.is_empty()).then(|| {
+            format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing))
+        });
     }
 
     fn add_finding(&mut self, new: Finding) {

@@ -65,6 +65,12 @@ pub fn varies_by_launch(variable: &str) -> bool {
     ENDINGS.split_whitespace().any(ends_with)
 }
 
+/// Whether users start ranks, or a batch job, with a program of this name.
+pub fn starts_ranks(program: &str) -> bool {
+    const NAMES: &str = "mpirun mpiexec orterun prterun srun sbatch aprun jsrun qsub bsub";
+    NAMES.split(' ').any(|name| program.split('.').next() == Some(name))
+}
+
 /// Whether a program of this name is a launcher, a shell or a wrapper.
 pub fn only_starts_others(program: &str) -> bool {
     const LAUNCHERS: [&str; 7] = ["mpirun", "mpiexec", "orte", "prte", "hydra_", "srun", "flux"];

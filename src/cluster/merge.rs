@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use ldtrace_model::builds::Build;
 use ldtrace_model::event::Ending;
 use ldtrace_model::fate::{self, Fate};
-use ldtrace_model::report::{RankList, Report, SCHEMA};
+use ldtrace_model::report::{Report, SCHEMA};
 use ldtrace_model::trace::Head;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_HOST_RANGES: usize = 8;
+/// A slow launch on one host may hide this much of the difference between two clocks.
+const HIDDEN_SKEW_NS: u64 = 1_000_000_000;
 
 pub struct Part {
     pub head: Head,
@@ -26,9 +28,8 @@ impl Part {
 pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     let start_ns = parts.iter().map(|part| part.head.start_unix_ns).min().unwrap_or(0);
     let has_several_hosts = parts.iter().any(|part| part.head.host != parts[0].head.host);
-    let mut whole =
-        Report { schema: SCHEMA, not_seen: missing_ranks(&parts).into_iter().collect(), ..Report::default() };
-    whole.builds = builds;
+    let mut whole = Report { schema: SCHEMA, builds, ..Report::default() };
+    let skew_ns = clock_skew_ns(&parts);
     // The evidence of a finding is that of its first rank to fail.
     let order = |part: &Part| {
         let failed = part
@@ -44,13 +45,22 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
 
     let (mut positions, mut hosts, mut gaps) =
         (FxHashMap::default(), Vec::<BTreeSet<String>>::new(), FxHashSet::default());
-    let mut endings = Vec::new();
+    let (mut endings, mut remote) = (Vec::new(), None);
     for Part { head, mut report } in parts {
-        let (delay_ns, rank) =
-            (head.start_unix_ns - start_ns, head.placement.and_then(|placement| placement.rank));
+        let delay_ns = head.start_unix_ns - start_ns;
+        let (rank, size) = head.placement.map_or((None, None), |placement| (placement.rank, placement.size));
+        whole.rank_count = whole.rank_count.max(size.or(report.rank_count));
+        remote = remote.or(report.unseen_ranks.filter(|_| head.attached.is_none()));
         if let Some(rank) = rank.filter(|_| report.ending.is_none() && report.fates.is_empty()) {
-            let text = "was killed along with its ldtrace, or is still running".into();
-            report.fates.push(Fate { rank, pid: head.root_pid, host: None, time_ns: 0, is_own: false, text });
+            let text = "left an unfinished trace: killed along with ldtrace, or still running".into();
+            report.fates.push(Fate {
+                rank,
+                pid: head.root_pid,
+                host: None,
+                time_ns: u64::MAX,
+                is_own: false,
+                text,
+            });
         }
         for mut finding in report.findings {
             let position = *positions
@@ -94,25 +104,25 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     // What few ranks did is likelier the cause than what all the rest then did.
     whole.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
     whole.warn_of_mixed_builds();
-    whole.failures = fate::lines(&whole.fates);
+    whole.failures = fate::lines(&whole.fates, skew_ns);
+    whole.note_missing_ranks();
+    whole.unseen_ranks = whole.unseen_ranks.take().or(remote);
     let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
-    whole.ending = failure.or_else(|| endings.iter().all(Option::is_some).then_some(Ending::Status(0)));
+    whole.ending = failure
+        .or((whole.unseen_ranks.is_none() && endings.iter().all(Option::is_some))
+            .then_some(Ending::Status(0)));
     whole
 }
 
-fn missing_ranks(parts: &[Part]) -> Option<String> {
-    const MAX_RANKS: u32 = 1 << 24;
-    let size = parts.iter().filter_map(|part| part.head.placement.as_ref()?.size).max()?;
-    if parts.iter().all(|part| part.head.attached.is_some()) {
-        let missing = (size as usize).checked_sub(parts.len()).filter(|&count| count > 0)?;
-        return Some(format!(
-            "{missing} of {size} nodes left no trace, so nothing is known of that part of the job"
-        ));
+/// Ranks start together, so hosts whose first ranks seem to start apart may have clocks that far apart.
+fn clock_skew_ns(parts: &[Part]) -> u64 {
+    let mut starts: FxHashMap<&str, u64> = FxHashMap::default();
+    for Part { head, .. } in parts {
+        let start = starts.entry(&head.host).or_insert(u64::MAX);
+        *start = head.start_unix_ns.min(*start);
     }
-    let present: FxHashSet<_> = parts.iter().filter_map(Part::rank).collect();
-    let missing: Vec<_> = (0..size.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
-    (!missing.is_empty())
-        .then(|| format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing)))
+    let spread = starts.values().max().zip(starts.values().min()).map_or(0, |(last, first)| last - first);
+    spread.saturating_add(HIDDEN_SKEW_NS)
 }
 
 /// As Slurm writes them: `login,node[01-03,07]`.
@@ -145,6 +155,20 @@ fn abridged(mut items: Vec<String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_clock_that_is_behind_makes_no_rank_the_first_to_fail() {
+        let part = |rank, host: &str, start_seconds: u64, failed_seconds: u64| {
+            let (time_ns, text) = (failed_seconds * 1_000_000_000, "crashed".into());
+            let fates = vec![Fate { rank, pid: 1, host: None, time_ns, is_own: true, text }];
+            let head =
+                Head { host: host.into(), start_unix_ns: start_seconds * 1_000_000_000, ..Head::default() };
+            Part { head, report: Report { fates, ..Report::default() } }
+        };
+        let first_line = |parts: [Part; 2]| merge(parts.into(), Vec::new()).failures.remove(0);
+        assert!(first_line([part(0, "a", 5, 0), part(1, "b", 0, 2)]).contains("within 6.0 s"));
+        assert!(first_line([part(0, "a", 5, 0), part(1, "b", 5, 2)]).starts_with("rank 0 "));
+    }
 
     #[test]
     fn neighbouring_hosts_become_ranges() {

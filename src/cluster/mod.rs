@@ -5,3 +5,4 @@ pub mod launcher;
 pub mod merge;
 pub mod placement;
 pub mod step;
+pub mod wrap;

@@ -19,7 +19,8 @@ pub fn detect(is_asked_for: bool, job: Option<&str>) -> Option<Placement> {
     let rank = RANK_MARKERS.iter().find_map(|marker| marker.rank_in(number));
     let size = SIZE_VARIABLES.into_iter().find_map(number);
     // `srun --pty bash` gives a user's shell the variables of a rank.
-    let is_interactive = size == Some(1) && std::io::stderr().is_terminal();
+    let is_interactive =
+        size == Some(1) && (std::io::stderr().is_terminal() || number("SLURM_PTY_PORT").is_some());
     (is_asked_for || (rank.is_some() && !is_interactive)).then(|| {
         let name = job.map(str::to_owned).or_else(hydra_launch).or_else(named_launch);
         Placement {

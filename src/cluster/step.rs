@@ -10,10 +10,10 @@ const JOB: &str = "SLURM_JOB_ID";
 const STEP: &str = "SLURM_STEP_ID";
 const NODE: &str = "SLURMD_NODENAME";
 
-/// This task's place, if it has one: its file stands for a node, and the size counts nodes.
+/// This task's place, if it has one: its file stands for a node, and not for a rank.
 pub fn own_node() -> Option<Placement> {
-    let size = number("SLURM_STEP_NUM_NODES")?;
-    Some(Placement { rank: None, size: Some(size), ..placement::detect(false, None)? })
+    number(STEP)?;
+    Some(Placement { rank: None, size: None, ..placement::detect(false, None)? })
 }
 
 pub fn is_first_task() -> bool {

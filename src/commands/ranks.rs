@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use ldtrace_model::names::StoredFile;
 use ldtrace_model::report::Report;
 use ldtrace_model::trace::{Head, Joiner, TraceWriter};
+use ldtrace_ui::shell_word;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::input::Input;
@@ -29,14 +30,21 @@ impl Ranks {
 
     pub fn newest(path: &Path) -> anyhow::Result<Self> {
         let jobs = folder::jobs(path).with_context(|| format!("cannot list {}", path.display()))?;
-        let count = jobs.len();
+        let names: Vec<_> = jobs.keys().cloned().collect();
         let started = |files: &[PathBuf]| {
             files.iter().find_map(|file| Some(Input::open(Some(file)).ok()?.reader.head.start_unix_ns))
         };
         let newest = jobs.into_iter().max_by_key(|(_, files)| started(files));
         let (name, files) = newest.with_context(|| format!("{} holds no traces of ranks", path.display()))?;
-        if count > 1 {
-            say(format_args!("reading job {name}, the newest of {count} in {}", path.display()));
+        if names.len() > 1 {
+            let other =
+                names.iter().rfind(|other| **other != name).map(|other| path.join(other)).unwrap_or_default();
+            say(format_args!(
+                "reading job {name}, the newest of {} in {}; `report` takes another by its files, such as {}.*",
+                names.len(),
+                path.display(),
+                shell_word(&other.to_string_lossy())
+            ));
         }
         Ok(Self(files))
     }
@@ -87,6 +95,7 @@ impl Ranks {
     /// One trace of them all, in memory.
     pub fn joined(&self) -> anyhow::Result<File> {
         let report = self.report(false, &[])?;
+        report.unseen_ranks.iter().for_each(say);
         let mut heads: Vec<_> = self
             .0
             .iter()

@@ -1,7 +1,7 @@
 //! Whether a process failed by itself, or was ended by another.
 
 use ldtrace_model::Pid;
-use ldtrace_model::event::Ending;
+use ldtrace_model::event::{Ending, Gap};
 use ldtrace_model::signal::Signal;
 
 use super::Job;
@@ -47,6 +47,13 @@ impl Job {
             let (signal, sender) = (request.delivery.signal, request.delivery.sender);
             return Some(Failure::Killed { time_ns: request.at.time_ns, signal, sender });
         }
+        // The signals of a process that was let go are not seen.
+        if let Ending::Signal(signal) = ending
+            && ENDING_SIGNALS.contains(&signal.0)
+            && process.gaps.iter().any(|(_, gap)| matches!(gap, Gap::Released { .. }))
+        {
+            return Some(Failure::Killed { time_ns: ended_ns, signal, sender: None });
+        }
         if ending != Ending::Signal(Signal::KILL) || process.image.exit.is_some() {
             return Some(Failure::Own { time_ns: failed_ns, fault: None });
         }
@@ -55,6 +62,11 @@ impl Job {
         let mut kills = targets.filter_map(|target| self.kills.get(&target));
         let kill = kills.find(|(_, time_ns)| (process.started_ns..=ended_ns).contains(time_ns));
         let sender = kill.map(|&(killer, _)| self.processes[killer].pid);
-        Some(Failure::Killed { time_ns: kill.map_or(ended_ns, |kill| kill.1), signal: Signal::KILL, sender })
+        let time_ns = kill.map_or(ended_ns, |kill| kill.1);
+        Some(if sender == Some(process.pid) {
+            Failure::Own { time_ns, fault: None }
+        } else {
+            Failure::Killed { time_ns, signal: Signal::KILL, sender }
+        })
     }
 }

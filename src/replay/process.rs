@@ -130,6 +130,10 @@ impl Process {
         self.program.path.file_name().into_owned()
     }
 
+    pub fn is_ldtrace(&self) -> bool {
+        self.name() == env!("CARGO_PKG_NAME")
+    }
+
     pub fn ending(&self) -> Option<Ending> {
         self.ended.map(|(ending, _)| ending)
     }

@@ -59,7 +59,11 @@ impl Job {
         // Failing a call of MPI_Init: the program that crashed on its way there, or else the head.
         let merit = |index: usize| {
             let process = &self.processes[index];
-            (process.acted_as_rank, process.has_own_program && process.fatal_fault().is_some())
+            (
+                process.acted_as_rank,
+                process.has_own_program && process.fatal_fault().is_some(),
+                !process.is_ldtrace(),
+            )
         };
         let mut chosen: Vec<Option<usize>> = vec![None; heads.len()];
         for (index, head) in heads.iter().enumerate() {
@@ -70,7 +74,8 @@ impl Job {
                 chosen[head] = Some(index);
             }
         }
-        for index in chosen.into_iter().flatten() {
+        // Of a rank that its own ldtrace traces, only that ldtrace can be seen.
+        for index in chosen.into_iter().flatten().filter(|&index| !self.processes[index].is_ldtrace()) {
             standings[index] = Standing { role: Role::Rank, family: heads[index].map(|(_, rank)| rank) };
         }
         standings

@@ -82,7 +82,8 @@ fn a_missing_rank_and_another_build_of_a_library_are_named() {
         assert!(as_rank(&scratch, rank, &format!("LD_LIBRARY_PATH={folder}"), &["./app"]).status.success());
     }
     let report = scratch.report();
-    assert!(report.not_seen[0].starts_with("rank 2 left no trace"), "{report:#?}");
+    assert!(report.unseen_ranks.as_ref().unwrap().starts_with("rank 2 left no trace"), "{report:#?}");
+    assert!(scratch.ldtrace(&["why", TRACE]).stderr.contains("rank 2 left no trace"));
     let finding = &report.findings[0];
     assert_eq!(
         (finding.kind, finding.severity, &finding.ranks[..]),

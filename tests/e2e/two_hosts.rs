@@ -72,12 +72,62 @@ fn mpich_on_slurm() {
             &["run: ldtrace report hung.ldtrace\nstatus 0"],
         ),
         ("tree", "ldtrace report hung.ldtrace", &["ranks 0-3\n", "dawdle job.py:", "left as it was"]),
-        ("lost", "rm hung.ldtrace/*.n2.*; ldtrace report hung.ldtrace", &["1 of 2 nodes left no trace"]),
+        ("lost", "rm hung.ldtrace/*.n2.*; ldtrace report hung.ldtrace", &["left no trace", "no verdict"]),
+        ("launcher", "ldtrace attach $(pgrep -ox srun)", &["no verdict", "--overlap ldtrace attach"]),
         ("unharmed", "touch go; wait; cat ended", &["0\nstatus 0"]),
         (
             "doubt",
-            "ldtrace run -- srun --comment x -N2 /bin/true",
-            &["were not traced", "run: srun --comment x -N2 ldtrace run -o job.ldtrace -- /bin/true"],
+            "ldtrace run -- srun --switches 1 -N2 /bin/true",
+            &["were not traced", "run: srun --switches 1 -N2 ldtrace run -o job.ldtrace -- /bin/true"],
+        ),
+    ];
+    check(&scratch, "two_node_slurm.sh", &steps);
+}
+
+#[test]
+fn other_ways_to_launch_on_slurm() {
+    let scratch = prepare("mpich");
+    scratch.sh("mkdir sub; cp /bin/echo sub/only_there");
+    let abort = "./mpi_rank_fails abort";
+    let steps: [Step; _] = [
+        (
+            "script",
+            "ldtrace run -- sh -c 'srun -N2 true; true'",
+            &["no verdict", "srun started no rank within"],
+        ),
+        (
+            "wrapped",
+            "ldtrace run -- timeout 50 env A=1 srun -N2 true",
+            &["each gets an ldtrace", "nothing wrong"],
+        ),
+        (
+            "hydra",
+            &format!("salloc -N1 -n2 ldtrace run -- mpirun.mpich -genv A=1 {abort}"),
+            &["called MPI_Abort with code 7"],
+        ),
+        (
+            "abort",
+            &format!("srun -N2 --mpi=pmi2 ldtrace run -o abort.ldtrace -- {abort}"),
+            &["called MPI_Abort with code 7"],
+        ),
+        ("saved", "ldtrace report abort.ldtrace", &["called MPI_Abort with code 7", "rank 1 (pid"]),
+        (
+            "function",
+            "bash -c 'f() { echo kept $n $SLURM_JOB_NAME; }; export -f f; n=5 ldtrace run -- srun bash -c f'",
+            &["kept 5 bash\n"],
+        ),
+        ("folder", "ldtrace run -- srun -D sub only_there found", &["found\n", "status 0"]),
+        ("unwritable", "ldtrace run -o /proc/job -- srun echo ran", &["ran\n", "no verdict", "status 0"]),
+        ("slow", "ldtrace run --timeout 1 -- srun -N2 sleep 50", &["ranks 0-1\n", "nanosleep", "status 124"]),
+        (
+            "until",
+            "ldtrace run --until mpi-init -- srun -N2 -K --mpi=pmi2 ./mpi_rank_fails crash",
+            &["on n2) failed first"],
+        ),
+        (
+            "rerun",
+            "ldtrace run -o again -- srun true; ldtrace run -o again -- srun ./absent; ldtrace report again",
+            &["newest of 2", "status 127"],
         ),
     ];
     check(&scratch, "two_node_slurm.sh", &steps);
@@ -96,6 +146,16 @@ fn open_mpi_on_two_hosts() {
         ),
         ("crash", &run("", "./mpi_rank_fails crash"), &["error[crash]", "On second.", "rank 1 (pid"]),
         ("copy", &run("", "./by_host"), &["different builds of libsize.so"]),
+        (
+            "batch",
+            &format!("echo '{}' >batch.sh; sh batch.sh", run("", "./mpi_rank_fails")),
+            &["nothing wrong found"],
+        ),
+        (
+            "hidden",
+            "printf '10.99.0.1 slots=1\\n10.99.0.2 slots=1\\n' >hosts; OMPI_MCA_orte_default_hostfile=hosts ldtrace run -- mpirun.openmpi -n 2 true",
+            &["rank 1 left no trace", "no verdict"],
+        ),
         ("hang", &run("--timeout 1", "./hang"), &["error[deadlock]", "status 124"]),
     ];
     check(&prepare("openmpi"), "two_hosts.sh", &steps);

@@ -37,6 +37,7 @@ const KEPT_PREFIXES: &[&str] = &[
     "SLURM_PROCID",
     "SLURM_JOB_ID",
     "SLURM_STEP_ID",
+    "SLURM_STEP_NUM_TASKS",
     "SLURM_NTASKS",
     "SLURM_MPI_TYPE",
     "FLUX_JOB_",

@@ -91,14 +91,7 @@ pub fn diagnose(log: &Log) -> Report {
     };
     let lacking: Vec<_> = unexplained.iter().map(|crash| &crash.origin).collect();
     Report {
-        timed_out: false,
-        stacks: Vec::new(),
-        suppressed: 0,
-        builds: Vec::new(),
-        fates: Vec::new(),
-
         schema: SCHEMA,
-        command: Vec::new(),
         ending: signals().find(|signal| signal.is_fault()).map(Ending::Signal),
         findings: drafts.into_iter().map(finish).collect(),
         failures: failures(log),
@@ -108,6 +101,7 @@ pub fn diagnose(log: &Log) -> Report {
             .collect(),
         processes,
         loads: log.histories.iter().map(|history| history.objects.len() as u64).sum(),
+        ..Report::default()
     }
 }
 

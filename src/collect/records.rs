@@ -51,7 +51,7 @@ impl Collector {
                 self.enter(at, record, Call::Dlsym { handle, symbol: text(0), version: Some(text(1)) })
             }
             ProbeKind::Dlclose => self.enter(at, record, Call::Dlclose { handle }),
-            ProbeKind::Runtime | ProbeKind::User => {
+            ProbeKind::Runtime | ProbeKind::Abort | ProbeKind::User => {
                 if let Some(call) = self.named_call(at, record) {
                     self.enter(at, record, call);
                 }
@@ -233,7 +233,7 @@ impl Collector {
     fn named_call(&mut self, at: Origin, record: &Record) -> Option<Call> {
         let library = self.process(at).map.locate(record.header.pc).library?;
         let (index, values @ [first, second, ..]) = (usize::from(record.probe.detail), record.header.values);
-        Some(if record.probe.kind == ProbeKind::Runtime {
+        Some(if record.probe.kind != ProbeKind::User {
             let function = runtimes::functions().nth(index)?;
             if function.role == Role::Abort {
                 self.report_last_words(at);

@@ -121,7 +121,8 @@ fn has_leak_checker(linkage: &Linkage) -> bool {
 fn runtime_sites(linkage: &Linkage, until: Option<Until>) -> Vec<Site> {
     let sites = runtimes::functions().zip(0..).filter_map(|(function, detail)| {
         let definition = linkage.definition(function.name).filter(|it| !it.is_data && !it.is_indirect)?;
-        let site = Site::call(function.name, definition.address, Probe { kind: ProbeKind::Runtime, detail });
+        let kind = if function.role == runtimes::Role::Abort { ProbeKind::Abort } else { ProbeKind::Runtime };
+        let site = Site::call(function.name, definition.address, Probe { kind, detail });
         let starts_mpi = function.role == runtimes::Role::Init && function.runtime.name == "MPI";
         let is_milestone = starts_mpi && until == Some(Until::MpiInit);
         Some(Site { extent: Extent::EntryAndExits { is_milestone }, ..site })

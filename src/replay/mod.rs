@@ -86,6 +86,10 @@ impl Job {
         self.processes.len() - 1
     }
 
+    pub fn is_aborting(&self, pid: Pid) -> bool {
+        self.running.get(&pid).is_some_and(|&index| self.processes[index].image.runtimes.abort.is_some())
+    }
+
     pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.processes[index].parent, |&parent| self.processes[parent].parent)
     }

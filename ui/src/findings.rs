@@ -69,7 +69,12 @@ pub fn tallies(report: &Report) -> String {
         .collect();
     let suppressed =
         if report.suppressed > 0 { format!(" ({} suppressed)", report.suppressed) } else { String::new() };
-    (if tallies.is_empty() { "nothing wrong found".into() } else { tallies.join(", ") }) + &suppressed
+    let nothing = if report.unseen_ranks.is_some() {
+        "no verdict, as ranks were not seen; no finding"
+    } else {
+        "nothing wrong found"
+    };
+    (if tallies.is_empty() { nothing.into() } else { tallies.join(", ") }) + &suppressed
 }
 
 fn write_sentence(output: &mut impl Write, finding: &Finding) -> io::Result<()> {

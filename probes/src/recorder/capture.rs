@@ -35,6 +35,13 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
                 Some(if is_import { stack::nearest_callers(context) } else { stack::rationed(context) });
         }
         ProbeKind::Dlclose | ProbeKind::Runtime => record.stack = Some(stack::whole(context)),
+        // The launcher may kill ldtrace too, so the call waits until its record is saved.
+        ProbeKind::Abort => {
+            record.stack = Some(stack::whole(context));
+            record.submit();
+            doorbell::ring(Request::InspectExit, true.into());
+            return;
+        }
         ProbeKind::Exit => {
             output::expect_complaint();
             record.stack = Some(stack::whole(context));

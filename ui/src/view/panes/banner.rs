@@ -60,7 +60,12 @@ fn sentence(report: &Report, index: Option<usize>, width: usize) -> Vec<Text> {
         let has_succeeded = report.ending.is_some_and(|ending| ending.is_success()) && !report.timed_out;
         let failure = report.failures.first().filter(|_| !has_succeeded);
         let mut text = format!("in {}", counted(report.loads, "load", "loads"));
-        text.extend(failure.into_iter().chain(report.not_seen.first()).map(|remark| format!("; {remark}")));
+        text.extend(
+            failure
+                .into_iter()
+                .chain(report.unseen_ranks.as_ref().or(report.not_seen.first()))
+                .map(|remark| format!("; {remark}")),
+        );
         let (mark, style) = if has_succeeded { ("✓", theme::HEALTHY) } else { ("?", theme::CAUTION) };
         let lead = span(format!("{mark} nothing wrong found "), style.bold());
         return cells::flowing(vec![lead], 2, &text, theme::PLAIN, width);

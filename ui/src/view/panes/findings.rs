@@ -34,7 +34,11 @@ impl<'a> View<'a> {
             }
         }
         let report = self.trace.report;
-        items.extend(remarks("job", &report.failures).chain(remarks("gap", &report.not_seen)));
+        items.extend(
+            remarks("job", &report.failures)
+                .chain(remarks("gap", report.unseen_ranks.as_slice()))
+                .chain(remarks("gap", &report.not_seen)),
+        );
         items
     }
 

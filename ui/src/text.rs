@@ -17,7 +17,9 @@ pub struct Plain<T>(pub T);
 impl<T: Display> Display for Plain<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         if formatter.width().or(formatter.precision()).is_some() {
-            return formatter.pad(&self.to_string());
+            let mut plain = Escaping(String::new());
+            write!(plain, "{}", self.0)?;
+            return formatter.pad(&plain.0);
         }
         write!(Escaping(formatter), "{}", self.0)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, finish};
 use crate::timeline::{is_within, matching, only, text};
 
 fn events_of(scratch: &Scratch, job: &[&str], options: &[&str]) -> Vec<Value> {
@@ -118,4 +118,24 @@ fn libfabric_opens_a_fabric() {
     let own = events.iter().filter(|call| call["stack"][1]["function"] == "main");
     let calls: Vec<_> = own.map(|call| (text(call, "function"), call["result"].as_i64())).collect();
     assert_eq!(calls, [("fi_getinfo", Some(0)), ("fi_fabric", Some(0))]);
+}
+
+/// No kernel enforces x86's indirect branch tracking in programs yet, so this reads the code.
+#[test]
+fn indirect_branches_arrive_at_landing_pads() {
+    const ENDBR64: &str = "f30f1efa";
+    let scratch = Scratch::with(&["tests/programs/print_own_code.c"]);
+    scratch.write("recorder", ldtrace_probes::RECORDER_ELF);
+    let listing = scratch.sh("objdump -d --no-show-raw-insn recorder");
+    let jumps: Vec<_> = listing.lines().filter(|line| line.contains("jmp") && line.contains('*')).collect();
+    assert!(matches!(jumps[..], [to_the_loader] if to_the_loader.ends_with("*%r14")), "{jumps:?}");
+    let called = scratch.sh("readelf -rW recorder | awk '/RELATIVE/ { print $4 }'; readelf -h recorder | awk -Fx '/Entry/ { print $2 }'");
+    for address in called.lines() {
+        let first = listing.lines().find(|line| line.trim_start().starts_with(&format!("{address}:")));
+        assert!(first.is_none_or(|line| line.contains("endbr64")), "{first:?}");
+    }
+
+    scratch.sh("gcc -fcf-protection print_own_code.c -o app");
+    let outcome = finish(&mut scratch.traced(&["--probe", "app:main"], &["./app"]));
+    assert_eq!(outcome.stdout, format!("{ENDBR64}e9"), "{outcome:#?}");
 }

@@ -1,5 +1,7 @@
 mod fault;
 pub(super) mod instructions;
+#[cfg(test)]
+mod tests;
 
 use instructions::Word;
 

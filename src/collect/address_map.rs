@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ldtrace_model::tables::{LibraryId, Location};
+use ldtrace_probes::layout::PAGE;
 use rustc_hash::FxHashMap;
 
-use crate::elf::ElfFile;
+use crate::elf::{ElfFile, Segment};
 use crate::inject::RecorderImage;
 use crate::unwind::{Code, CodeMap};
 
@@ -19,6 +20,16 @@ pub struct Mapped {
     pub range: Range<u64>,
     pub bias: u64,
     pub file: Option<Arc<ElfFile>>,
+}
+
+impl Mapped {
+    /// Where segments are aligned for longer pages than the machine has, anything may be mapped between them.
+    fn holds(&self, address: u64) -> bool {
+        let page = |address: u64| address / PAGE as u64;
+        let own = page(address.wrapping_sub(self.bias));
+        let is_in = |segment: &Segment| (page(segment.addresses.start)..=page(segment.addresses.end)).contains(&own);
+        self.range.contains(&address) && self.file.as_ref().is_none_or(|file| file.segments.iter().any(is_in))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -65,11 +76,9 @@ impl AddressMap {
     }
 
     pub fn loaded_at(&self, address: u64) -> Option<&Mapped> {
-        self.loaded
-            .range(..=address)
-            .next_back()
-            .map(|(_, library)| library)
-            .filter(|library| address < library.range.end)
+        // The vDSO may lie between the loader's segments.
+        let nearest = self.loaded.range(..=address).rev().take(2);
+        nearest.map(|(_, library)| library).find(|library| library.holds(address))
     }
 
     pub fn unloaded_at(&self, address: u64) -> Option<&Mapped> {

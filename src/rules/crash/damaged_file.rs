@@ -1,5 +1,6 @@
 //! A crash in a library whose file is cut short, or was written to while it was loaded.
 
+use ldtrace_model::event::AccessKind;
 use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_probes::layout::PAGE;
 
@@ -20,7 +21,9 @@ pub fn find_changed_file(scene: &Scene) -> Vec<Draft> {
         let is_unrelocated = |library| {
             let range = &scene.tables.library(library).range;
             fault.access().is_some_and(|access| {
-                (PAGE as u64..range.end.0.saturating_sub(range.start.0)).contains(&access.address.0)
+                // Data in the first page is a null pointer's, but a small library has its PLT there.
+                let lowest = if access.kind == AccessKind::Execute { 1 } else { PAGE as u64 };
+                (lowest..range.end.0.saturating_sub(range.start.0)).contains(&access.address.0)
             })
         };
         let changed =

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Machine;
+use super::tableless::Idioms;
 
 /// A file's code, by the file's own addresses.
 pub trait CodeSource {
@@ -27,6 +28,7 @@ pub(super) struct InstructionSet {
     pub slot_of_plt_entry: fn(&[u8], u64) -> Option<u64>,
     /// The ways to encode the instruction that chooses this system call.
     pub system_call_choices: fn(u32) -> Vec<Vec<u8>>,
+    pub idioms: &'static Idioms,
     pub system_call_register: u16,
     pub result_register: u16,
     pub frame_pointer: u16,

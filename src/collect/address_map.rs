@@ -27,7 +27,8 @@ impl Mapped {
     fn holds(&self, address: u64) -> bool {
         let page = |address: u64| address / PAGE as u64;
         let own = page(address.wrapping_sub(self.bias));
-        let is_in = |segment: &Segment| (page(segment.addresses.start)..=page(segment.addresses.end)).contains(&own);
+        let is_in =
+            |segment: &Segment| (page(segment.addresses.start)..=page(segment.addresses.end)).contains(&own);
         self.range.contains(&address) && self.file.as_ref().is_none_or(|file| file.segments.iter().any(is_in))
     }
 }

@@ -135,7 +135,10 @@ impl<'a> Linkage<'a> {
     /// How much thread-local storage it has, if that must lie in the block that every thread starts with.
     pub fn static_tls_bytes(&self) -> Option<u64> {
         const DF_STATIC_TLS: u64 = 0x10;
-        self.number(elf::DT_FLAGS).filter(|flags| flags & DF_STATIC_TLS != 0)?;
+        // Linkers for aarch64 do not set the flag. No other machine has a relocation of this number.
+        let has_fixed_offsets =
+            || self.relocations().any(|(it, _)| it.r_type(Le, false) == elf::R_AARCH64_TLS_TPREL);
+        (self.has_flag(elf::DT_FLAGS, DF_STATIC_TLS) || has_fixed_offsets()).then_some(())?;
         let segments = self.header.program_headers(Le, self.file.bytes()).ok()?;
         Some(segments.iter().find(|segment| segment.p_type(Le) == elf::PT_TLS)?.p_memsz(Le))
     }

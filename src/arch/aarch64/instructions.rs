@@ -25,6 +25,7 @@ pub(super) static INSTRUCTION_SET: InstructionSet = InstructionSet {
     },
     effects: |code, address| words(code, address).next().map(|word| word.effects()).unwrap_or_default(),
     slot_of_plt_entry,
+    idioms: &super::idioms::IDIOMS,
     // `mov w8, #number` and `mov x8, #number`.
     system_call_choices: |number| {
         let choice =

@@ -1,4 +1,5 @@
 mod fault;
+mod idioms;
 pub(super) mod instructions;
 #[cfg(test)]
 mod tests;
@@ -51,9 +52,10 @@ pub static MACHINE: Machine = Machine {
 
 /// The kernel has put the thread back at its `svc`, ready to call again. qemu leaves it just after.
 fn blocked_call(words: &[u64], memory: &dyn Memory) -> Option<SystemCall> {
-    let [number, pc] = pick(words, [8, 32]);
+    let [first, number, pc] = pick(words, [0, 8, 32]);
     let around: [u32; 2] = read_value(memory, pc.wrapping_sub(4))?;
-    around.contains(&SVC).then(|| (number, pick(words, [0, 1, 2, 3, 4, 5])))
+    let has_failed = (-4095..0).contains(&(first as i64)) && first as i64 != -i64::from(libc::EINTR);
+    (around[1] == SVC || (around[0] == SVC && !has_failed)).then(|| (number, pick(words, [0, 1, 2, 3, 4, 5])))
 }
 
 fn signal_frame(sp: u64, memory: &dyn Memory) -> Option<SignalFrame> {

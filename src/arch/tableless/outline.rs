@@ -83,7 +83,7 @@ impl Outline {
         let calls: Vec<_> = steps().filter_map(|step| Some((step.callee?, step.address))).collect();
         let mut starts: Vec<_> = calls.iter().map(|&(callee, _)| callee).chain(pointers).collect();
         starts.extend(exported.iter().flat_map(|(&start, &end)| [start, end]));
-        starts.extend((super::idioms_of(reader.machine)?.addresses_taken)(bytes, code.start));
+        starts.extend((reader.set.idioms.addresses_taken)(bytes, code.start));
         starts.sort_unstable();
         starts.dedup();
         starts.retain(may_start);

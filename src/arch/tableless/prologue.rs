@@ -3,7 +3,6 @@
 use gimli::{CfaRule, Encoding, Format, Register, RegisterRule};
 use rustc_hash::FxHashSet;
 
-use super::Idioms;
 use crate::arch::instructions::{CodeSource, Control, Effect, Instruction, Operand, Pointer, Reader};
 use crate::elf::FrameRule;
 
@@ -18,7 +17,6 @@ struct Frame {
 
 struct Walk<'a> {
     reader: Reader<'a>,
-    idioms: &'static Idioms,
     return_address: u16,
     code: Vec<Instruction>,
     frames: Vec<Option<Frame>>,
@@ -39,7 +37,7 @@ impl Walk<'_> {
         let Reader { machine, set, source } = self.reader;
         let mut frame = before.clone();
         let mut effects = self.reader.effects(instruction.address);
-        effects.extend((self.idioms.stack_effects)(source.bytes_at(instruction.address)));
+        effects.extend((self.reader.set.idioms.stack_effects)(source.bytes_at(instruction.address)));
         for effect in effects.into_iter().filter(|_| instruction.control.is_plain()) {
             let (register, from) = match effect {
                 Effect::Clobber(register) => (register, Operand::Other),
@@ -126,8 +124,8 @@ pub fn inferred_rule(source: &dyn CodeSource, address: u64) -> Option<FrameRule>
         .filter_map(|it| if let Control::Jump { target, .. } = it.control { Some(target) } else { None });
     // With no link register, DWARF gives the return address the number after the last general register's.
     let return_address = machine.link_register.unwrap_or(machine.register_names.len() as u16 - 1);
-    let (idioms, frames) = (super::idioms_of(machine)?, vec![None; code.len()]);
-    let mut walk = Walk { reader, idioms, return_address, jump_targets: targets.collect(), code, frames };
+    let frames = vec![None; code.len()];
+    let mut walk = Walk { reader, return_address, jump_targets: targets.collect(), code, frames };
     let pushed = machine.call_push_bytes() as i64;
     let saved = Vec::from_iter((pushed != 0).then_some((return_address, pushed)));
     walk.spread(function.start, Frame { stack_pointer: Some(pushed), frame_pointer: None, saved });

@@ -19,6 +19,7 @@ pub(super) static INSTRUCTION_SET: InstructionSet = InstructionSet {
     },
     effects: |code, address| decode(code, address).next().map(|it| effects(&it)).unwrap_or_default(),
     slot_of_plt_entry,
+    idioms: &super::idioms::IDIOMS,
     system_call_choices: |number| vec![[&[MOV_EAX][..], &number.to_le_bytes()].concat()],
     system_call_register: RAX,
     result_register: RAX,

@@ -1,5 +1,6 @@
 mod fault;
 mod frames;
+mod idioms;
 pub(super) mod instructions;
 mod registers;
 

@@ -99,7 +99,7 @@ impl Guest {
 }
 
 impl Host for Guest {
-    const TIMEOUT: &str = "6s";
+    const TIMEOUT: &str = "5s";
 
     fn build(&self, scratch: &Scratch, script: &str) {
         scratch.sh(&format!("PATH='{}/compilers':$PATH\n{script}", PARTS.display()));

@@ -9,10 +9,23 @@ use crate::support::Scratch;
 /// A sample of each kind of finding, then healthy ones.
 const OF_EVERY_KIND: &str = "frame-worker guard-loader py-store-handles child-exit-join audio-export \
                              bundled-app ledger-close cad-import codec-lookup farewell-ok safe-fork";
-/// A `case.toml` with one of these needs what the machine lacks.
-const NOT_INSTALLED: &str = "^setup|mpi|ucx|gfortran|clang|numpy|scipy|libomp|x86_64";
-/// These hold x86 code, or count on what only x86 does.
-const X86_ONLY: &str = "";
+/// A sample that mentions one of these holds x86 code, or needs what the machine lacks.
+const NOT_PORTABLE: &str =
+    "^setup =|mpi(cc|cxx|f90|run)|ucx|gfortran|clang|numpy|libomp|__asm__|asm\\(|intrin\\.h|-m32";
+const LEFT_OUT: [&str; 8] = [
+    // An integer division by zero does not fault.
+    "rate-limit",
+    // These need GNU's programs in place of busybox's,
+    "build-steps",
+    "quota-guard",
+    // these libc's debug symbols,
+    "mail-filter",
+    "once-driver",
+    "stream-lock",
+    // and these a machine that can stop a thread within its 5 ms wait for the GIL.
+    "py-gil-ctor",
+    "py-gil-worker",
+];
 
 fn check_all<'a>(names: impl Iterator<Item = &'a str>) {
     let mut guest = Guest::boot(NEW_CPU, "kernel-4k");
@@ -29,7 +42,7 @@ fn a_sample_of_every_kind() {
 #[test]
 #[ignore = "takes ten minutes"]
 fn every_portable_sample() {
-    let listing = format!("grep -LE '{NOT_INSTALLED}' */case.toml | cut -d/ -f1");
+    let listing = format!("for name in */; do grep -rqE '{NOT_PORTABLE}' $name || basename $name; done");
     let names = std::env::var("SAMPLES").unwrap_or_else(|_| Scratch::with(&["samples"]).sh(&listing));
-    check_all(names.split_whitespace().filter(|name| !X86_ONLY.split_whitespace().any(|it| it == *name)));
+    check_all(names.split_whitespace().filter(|name| !LEFT_OUT.contains(name)));
 }

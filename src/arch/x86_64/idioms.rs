@@ -1,7 +1,7 @@
 use iced_x86::{Instruction, Mnemonic, Register};
 
-use super::{Idioms, beside, point};
 use crate::arch::instructions::{Effect, Operand};
+use crate::arch::tableless::{Idioms, beside, point};
 use crate::arch::x86_64::instructions::decode;
 
 const RBP: u16 = 6;

@@ -1,5 +1,5 @@
-use super::{Idioms, beside, point};
 use crate::arch::instructions::Effect;
+use crate::arch::tableless::{Idioms, beside, point};
 
 const SP: u16 = 31;
 

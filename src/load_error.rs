@@ -1,5 +1,7 @@
 //! What the loader's error messages say.
 
+use ldtrace_model::words::file_name;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadError<'a> {
     Missing {
@@ -23,10 +25,6 @@ pub enum LoadError<'a> {
         library: &'a str,
         reason: &'a str,
     },
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl<'a> LoadError<'a> {

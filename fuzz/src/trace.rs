@@ -3,7 +3,7 @@
 
 use std::io::Cursor;
 
-use ldtrace::commands::{Code, Installed};
+use ldtrace::commands::Code;
 use ldtrace::diff::{Side, diff};
 use ldtrace::history::Run;
 use ldtrace::profile::Breakdown;
@@ -86,8 +86,7 @@ fn show(trace: Trace) {
     }
     render::json(|output| ldtrace_ui::export::write(output, trace));
 
-    let files = Installed::default();
-    let Some(mut view) = View::new(trace, &files) else { return };
+    let Some(mut view) = View::new(trace) else { return };
     let mut terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
     for key in ['t', 'f'] {
         while view.is_busy() {

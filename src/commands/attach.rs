@@ -1,6 +1,5 @@
 //! `ldtrace attach`.
 
-use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
@@ -10,7 +9,7 @@ use ldtrace_ui::shell_word;
 use super::keep_names::keep_names;
 use super::output::TraceFile;
 use super::recording::head_of_this_machine;
-use super::{print, say};
+use super::{answer, say};
 use crate::cluster::step;
 use crate::cores::{LiveJob, Search};
 use crate::elf::FileStore;
@@ -79,13 +78,9 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
         Err(error) => format!("; {error:#}"),
     };
     report.suppress(&options.filter.suppress);
-    let mut text = Vec::new();
-    if options.json {
-        ldtrace_ui::write_json(&mut text, &report)?;
-    } else {
-        ldtrace_ui::report::write(&mut text, &report, options.verbose, &footer)?;
-    }
-    print(io::stdout(), &text).context("cannot write the report")
+    answer(&report, options.form, |text, report, verbose| {
+        ldtrace_ui::report::write(text, report, verbose, &footer)
+    })
 }
 
 /// The processes of a job are nearly always refused for one reason.

@@ -1,13 +1,12 @@
 //! `ldtrace core`.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use ldtrace_model::cores::CoreReport;
 
 use super::input::Input;
-use super::{debuginfod, print, say};
+use super::{answer, debuginfod, say};
 use crate::cli;
 use crate::cores::{self, Search, TracedJob};
 use crate::elf::FileStore;
@@ -55,13 +54,7 @@ fn report(options: &cli::Core, search: &Search, symbolizer: &Symbolizer) -> anyh
     traced.into_iter().for_each(|traced| traced.diagnose(&mut job, symbolizer));
     job.report.suppress(&options.filter.suppress);
 
-    let mut text = Vec::new();
-    if options.json {
-        ldtrace_ui::write_json(&mut text, &job)?;
-    } else {
-        ldtrace_ui::cores::write(&mut text, &job, options.verbose)?;
-    }
-    print(io::stdout(), &text).context("cannot write the report")
+    answer(&job, options.form, ldtrace_ui::cores::write)
 }
 
 fn replay(path: &Path) -> anyhow::Result<TracedJob> {

@@ -3,10 +3,11 @@
 use anyhow::Context;
 use ldtrace_ui::answers;
 
-use super::question::{Whole, answer};
+use super::answer;
+use super::whole::Whole;
 use crate::cli;
 use crate::diff::Side;
-use crate::symbols::{Storage, Symbolizer};
+use crate::symbols::Storage;
 
 /// Returns whether the two are the same.
 pub fn diff(options: &cli::Diff) -> anyhow::Result<bool> {
@@ -20,9 +21,7 @@ pub fn diff(options: &cli::Diff) -> anyhow::Result<bool> {
     let bad = options.bad.as_deref().map(|path| Whole::read(Some(path))).transpose()?;
     let wholes = [&good, bad.as_ref().unwrap_or(&good)];
     let storage = Storage::default();
-    let names = wholes.iter().fold(Symbolizer::new(&storage, &options.symbols.debug_dir), |names, whole| {
-        names.with_stored(&whole.input.reader.head)
-    });
+    let names = good.names(&storage, &options.symbols).with_stored(&wholes[1].input.reader.head);
     let traces = wholes.map(|whole| whole.input.path.display().to_string());
     let (runs, reports) = (wholes.map(|whole| whole.run(&names)), wholes.map(|whole| whole.report(&names)));
     let stints_of = |side: usize| runs[side].stints(ranks[side]).with_context(|| traces[side].clone());
@@ -34,6 +33,6 @@ pub fn diff(options: &cli::Diff) -> anyhow::Result<bool> {
         stints: &stints[side],
         report: &reports[side],
     }));
-    answer(&diff, options.json, |text, diff| answers::diff::write(text, diff, options.verbose))?;
+    answer(&diff, options.form, answers::diff::write)?;
     Ok(diff.same)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
-use super::{print, say};
+use super::{answer, say};
 use crate::cli;
 use crate::logs::{self, LocalFiles, MAX_BYTES, TooLong};
 use crate::symbols::Storage;
@@ -29,13 +29,7 @@ pub fn explain(options: &cli::Explain) -> anyhow::Result<()> {
     let storage = Storage::default();
     let files = (!options.no_local_files).then(|| LocalFiles::new(&storage, &options.symbols.debug_dir));
     let report = logs::explain(&log, files.as_ref()).context(name)?;
-    let mut text = Vec::new();
-    if options.json {
-        ldtrace_ui::write_json(&mut text, &report)?;
-    } else {
-        ldtrace_ui::log::write(&mut text, &report, options.verbose)?;
-    }
-    print(io::stdout(), &text).context("cannot write the report")
+    answer(&report, options.form, ldtrace_ui::log::write)
 }
 
 fn read_stdin() -> anyhow::Result<Vec<u8>> {

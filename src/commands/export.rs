@@ -8,11 +8,9 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use ldtrace_ui::export::{self, OPENING};
 
-use super::input::Input;
-use super::loaded::Loaded;
 use super::output::PRIVATE;
+use super::whole::Whole;
 use crate::cli::Export;
-use crate::replay::TimelineBuilder;
 
 pub fn export(options: &Export) -> anyhow::Result<()> {
     let path = options.output.as_deref().filter(|&path| path != "-");
@@ -20,11 +18,7 @@ pub fn export(options: &Export) -> anyhow::Result<()> {
         options.output.is_some() || !io::stdout().is_terminal(),
         "the JSON is for Perfetto to read; name a file for it with -o"
     );
-    let mut input = Input::open(options.trace.as_deref())?;
-    let stored = input.reader.summary()?;
-    let mut events = TimelineBuilder::default();
-    input.read_entries(|entry, tables| events.add(&entry, tables))?;
-
+    let whole = Whole::read(options.trace.as_deref())?;
     let output: Box<dyn Write> = match path {
         Some(path) => {
             Box::new(create(path).with_context(|| format!("cannot save the export as {}", path.display()))?)
@@ -32,9 +26,7 @@ pub fn export(options: &Export) -> anyhow::Result<()> {
         None => Box::new(io::stdout().lock()),
     };
     let mut output = BufWriter::with_capacity(64 << 10, output);
-    let loaded = Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored };
-    let written =
-        loaded.lend(&options.symbols.debug_dir, options.verbose, |trace| export::write(&mut output, trace));
+    let written = whole.lend(&options.symbols, options.verbose, |trace| export::write(&mut output, trace));
     written.and_then(|()| output.flush()).context("cannot write the export")
 }
 

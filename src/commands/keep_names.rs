@@ -9,8 +9,8 @@ use ldtrace_model::trace;
 use rustc_hash::FxHashSet;
 
 use super::pack::stored_files;
-use super::question::Whole;
 use super::say;
+use super::whole::Whole;
 use crate::symbols::{Names, Notebook};
 
 pub fn keep_names(trace: &Path, tables: &Tables, names: &dyn Names) {

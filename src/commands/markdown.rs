@@ -3,16 +3,18 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use ldtrace_model::report::Report;
 use ldtrace_ui::anonymous::Identities;
 use nix::unistd::{Uid, User};
 
 use super::input::Input;
+use super::print;
 use super::ranks::Ranks;
 use crate::symbols::{Storage, Symbolizer};
 use crate::versions;
 
-pub fn write(text: &mut Vec<u8>, report: &Report, paths: &[PathBuf], verbose: bool) -> anyhow::Result<()> {
+pub fn markdown(report: &Report, paths: &[PathBuf], verbose: bool) -> anyhow::Result<()> {
     let variable = |name| std::env::var(name).ok();
     let mut identities = Identities {
         homes: Vec::from_iter(variable("HOME")),
@@ -41,5 +43,7 @@ pub fn write(text: &mut Vec<u8>, report: &Report, paths: &[PathBuf], verbose: bo
             identities.users.push(owner.name);
         }
     }
-    Ok(ldtrace_ui::markdown::write(text, report, &all_versions, identities, verbose)?)
+    let mut text = Vec::new();
+    ldtrace_ui::markdown::write(&mut text, report, &all_versions, identities, verbose)?;
+    print(std::io::stdout(), &text).context("cannot write the report")
 }

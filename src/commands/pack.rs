@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use ldtrace_model::names::StoredFile;
 use ldtrace_model::trace::{Entry, Head};
-use ldtrace_ui::events::{Line, Lookup};
-use ldtrace_ui::shell_word;
+use ldtrace_ui::events::Line;
+use ldtrace_ui::{Lookup, shell_word};
 use rustc_hash::FxHashSet;
 
-use super::events::Code;
 use super::input::Input;
 use super::output::{TraceFile, name_beside};
-use super::question::Whole;
-use super::{debuginfod, say};
+use super::whole::Whole;
+use super::{Code, debuginfod, say};
 use crate::elf::stamp_of;
-use crate::symbols::{Names, Notebook, Storage, Symbolizer};
+use crate::symbols::{Names, Notebook, Storage};
 use crate::{cli, versions};
 
 pub fn pack(options: &cli::Pack) -> anyhow::Result<()> {
@@ -26,8 +25,7 @@ pub fn pack(options: &cli::Pack) -> anyhow::Result<()> {
     let mut file = TraceFile::open(Some(&target), source.as_os_str())?;
 
     let (storage, servers) = (Storage::default(), debuginfod());
-    let names = Symbolizer::new(&storage, &options.symbols.debug_dir);
-    let names = names.with_servers(servers.as_ref()).with_stored(&reader.head);
+    let names = whole.names(&storage, &options.symbols).with_servers(servers.as_ref());
     let versions = versions::of(&reader.head, &reader.tables, &names);
     file.begin(&Head { files: stored_files(&whole, Notebook::new(&names)), versions, ..reader.head.clone() });
     Input::open(Some(source))?.read_entries(|entry, tables| {

@@ -3,14 +3,15 @@
 use anyhow::Context;
 use ldtrace_ui::answers::profile::{self, ROWS};
 
-use super::question::{Whole, answer};
+use super::answer;
+use super::whole::Whole;
 use crate::cli;
 use crate::profile::Breakdown;
-use crate::symbols::{Storage, Symbolizer};
+use crate::symbols::Storage;
 
 pub fn profile(options: &cli::Profile) -> anyhow::Result<()> {
     let (whole, storage) = (Whole::read_recorded(options.trace.as_deref())?, Storage::default());
-    let names = Symbolizer::new(&storage, &options.symbols.debug_dir).with_stored(&whole.input.reader.head);
+    let names = whole.names(&storage, &options.symbols);
     let run = whole.run(&names);
     let stints = run.stints(None)?;
     let breakdown = Breakdown::of(&run, &stints, options.rank).with_context(|| match options.rank {
@@ -18,8 +19,11 @@ pub fn profile(options: &cli::Profile) -> anyhow::Result<()> {
         None => "no program started in this trace".into(),
     })?;
     if options.folded {
-        return answer(&breakdown.stacks(), false, profile::write_folded);
+        return answer(&breakdown.stacks(), options.form, |text, stacks, _| {
+            profile::write_folded(text, stacks)
+        });
     }
-    let profile = breakdown.profile(if options.json || options.verbose { usize::MAX } else { ROWS });
-    answer(&profile, options.json, |text, it| profile::write(text, it, options.verbose))
+    let profile =
+        breakdown.profile(if options.form.json || options.form.verbose { usize::MAX } else { ROWS });
+    answer(&profile, options.form, profile::write)
 }

@@ -5,20 +5,16 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, bail, ensure};
-use ldtrace_model::tables::Library;
 use ldtrace_model::trace::{Entry, ReadError};
 use ldtrace_ui::Trace;
-use ldtrace_ui::view::{Files, Screen, View};
+use ldtrace_ui::view::{Screen, View};
 
 use super::core::with_search;
-use super::events::Code;
 use super::input::Input;
-use super::loaded::{Loaded, shown};
-use super::say;
-use crate::arch::Machine;
+use super::whole::{Whole, shown};
+use super::{Code, say};
 use crate::cli::{self, Symbols};
 use crate::cores::{self, Search};
-use crate::elf::{Exports, FileStore};
 use crate::replay::TimelineBuilder;
 use crate::symbols::Symbolizer;
 use crate::sys::signals::{self, SignalSet};
@@ -61,8 +57,7 @@ fn view_trace(mut input: Input, symbols: &Symbols, verbose: bool) -> anyhow::Res
         }
     }
     let damage = input.damage()?;
-    let loaded = Loaded { head: &input.reader.head, tables: &input.reader.tables, events, stored };
-    loaded.lend(&symbols.debug_dir, verbose, |trace| show(screen, trace, damage))
+    Whole::of(input, events, stored).lend(symbols, verbose, |trace| show(screen, trace, damage))
 }
 
 fn view_core(path: &Path, search: &Search, names: &Symbolizer, verbose: bool) -> anyhow::Result<()> {
@@ -86,8 +81,7 @@ fn view_core(path: &Path, search: &Search, names: &Symbolizer, verbose: bool) ->
 }
 
 fn show(screen: Screen, trace: Trace, notice: Option<String>) -> anyhow::Result<()> {
-    let files = Installed::default();
-    let mut view = View::new(trace, &files).context("the trace has no events")?;
+    let mut view = View::new(trace).context("the trace has no events")?;
     notice.into_iter().for_each(|notice| view.tell(notice));
     screen.run(view).context(NO_TERMINAL)
 }
@@ -111,26 +105,4 @@ fn retake_terminal() -> io::Result<()> {
         nix::unistd::dup2_stdout(io::stderr())?;
     }
     Ok(())
-}
-
-/// The files of this machine.
-#[derive(Default)]
-pub struct Installed(FileStore);
-
-impl Files for Installed {
-    fn needed(&self, library: &Library) -> Vec<String> {
-        let path = library.path.as_path();
-        let file = self.0.open(path, path).filter(|file| Some(file.identity) == library.identity);
-        let exports = file.as_deref().and_then(Exports::of);
-        let names = exports.iter().flat_map(Exports::needed);
-        names.filter_map(|name| name.rsplit('/').next()).map(str::to_owned).collect()
-    }
-
-    fn is_plumbing(&self, library: &Library) -> bool {
-        crate::libcs::is_own_library(&library.short_name())
-    }
-
-    fn register_names(&self, count: usize) -> &'static [&'static str] {
-        Machine::with_register_count(count).map_or(&[], |machine| machine.register_names)
-    }
 }

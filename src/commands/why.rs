@@ -7,10 +7,11 @@ use std::path::Path;
 use ldtrace_model::trace::MAGIC;
 use ldtrace_ui::answers;
 
-use super::question::{Whole, answer};
+use super::answer;
+use super::whole::Whole;
 use crate::cli;
 use crate::cluster::folder::{self, EXTENSION};
-use crate::symbols::{Storage, Symbolizer};
+use crate::symbols::Storage;
 
 pub fn why(options: &cli::Why) -> anyhow::Result<()> {
     let (trace, name) = match (options.trace.as_deref(), options.name.as_deref()) {
@@ -26,10 +27,10 @@ pub fn why(options: &cli::Why) -> anyhow::Result<()> {
 
 fn ask(trace: Option<&Path>, name: Option<&str>, options: &cli::Why) -> anyhow::Result<()> {
     let (whole, storage) = (Whole::read_recorded(trace)?, Storage::default());
-    let names = Symbolizer::new(&storage, &options.symbols.debug_dir).with_stored(&whole.input.reader.head);
+    let names = whole.names(&storage, &options.symbols);
     let run = whole.run(&names);
     let why = crate::why::why(&run, &run.stints(options.rank)?, name);
-    answer(&why, options.json, |text, why| answers::why::write(text, why, options.verbose))
+    answer(&why, options.form, answers::why::write)
 }
 
 /// A word may also be the path of a library, or the name of a package that has its folder here.

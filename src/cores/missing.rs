@@ -1,5 +1,7 @@
 //! Says what a core lacks, and which of its files could not be used.
 
+use ldtrace_model::words;
+
 use super::check::Verdict;
 use super::dump::Dump;
 use super::objects::Object;
@@ -46,10 +48,7 @@ pub fn not_seen(dump: &Dump, objects: &[Object], walks: &[Walk]) -> Vec<String> 
 }
 
 fn listed(objects: &[&&Object]) -> Option<String> {
-    let paths: Vec<_> = objects.iter().take(MAX_LISTED).map(|object| object.path.to_string()).collect();
-    let more = objects.len().checked_sub(MAX_LISTED).filter(|&more| more > 0);
-    let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
-    (!paths.is_empty()).then(|| paths.join(", ") + &more)
+    (!objects.is_empty()).then(|| words::listed(objects.iter().map(|object| &object.path), MAX_LISTED))
 }
 
 fn truncation(dump: &Dump, walks: &[Walk]) -> Option<String> {

@@ -26,11 +26,6 @@ impl<'a> Exports<'a> {
         Elf::parse(file.bytes()).ok().map(Self)
     }
 
-    /// The libraries that it depends on.
-    pub fn needed(&self) -> &[&'a str] {
-        &self.0.libraries
-    }
-
     /// The name and address of each exported function.
     pub fn functions(&self) -> impl Iterator<Item = (&'a str, u64)> {
         let defined =

@@ -6,11 +6,11 @@ use ldtrace_model::event::{Call, EventKind};
 use ldtrace_model::names::Links;
 use ldtrace_model::tables::LibraryId;
 use ldtrace_model::timeline::{Class, RowId};
+use ldtrace_model::words::file_name;
 use ldtrace_model::{Address, Text};
 use rustc_hash::FxHashMap;
 
 use super::{History, Lookup, Object, Request, Run, Search, Stint, Try};
-use crate::load_error::file_name;
 use crate::symbols::links_of;
 
 struct Builder<'a> {

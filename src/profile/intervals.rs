@@ -6,6 +6,7 @@ use ldtrace_model::event::{Call, EventKind};
 use ldtrace_model::tables::Location;
 use ldtrace_model::timeline::{Class, RowId, first_after, last_before};
 use ldtrace_probes::runtimes::{self, Role};
+use rustc_hash::FxHashMap;
 
 use super::python;
 use crate::history::{History, Run, Stint};
@@ -93,11 +94,16 @@ fn start_of_program(history: &History) -> Option<[Interval; 2]> {
 fn calls(history: &History) -> Vec<Interval> {
     let run = history.run;
     let path = |library| run.tables.library(library).path.to_string();
+    // A `dlopen` that never returned gave no handle, but it is known what it had loaded.
+    let roots: FxHashMap<_, _> = history.requests.iter().filter_map(|it| Some((it.row, it.root?))).collect();
     let calls = history.stint.own_rows().iter().filter_map(|&row| {
         let span = run.timeline.span(row);
         let library = || span.library.map(path);
         let (activity, name) = match span.class.is_call().then(|| run.call_at(row))?? {
-            Call::Dlopen { path, .. } => (Activity::Load, library().unwrap_or_else(|| path.to_string())),
+            Call::Dlopen { path, .. } => (
+                Activity::Load,
+                roots.get(&row).map_or_else(|| path.to_string(), |&root| history.path_of(root)),
+            ),
             Call::Dlsym { .. } => (Activity::Lookup, library().unwrap_or_default()),
             Call::Dlclose { .. } => (Activity::Close, library().unwrap_or_default()),
             Call::Constructor { library, function } => (Activity::Constructor(function), path(library)),

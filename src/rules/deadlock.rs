@@ -200,7 +200,7 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
             (format!("The process crashed, and its signal handler then hung: {waits}"), Confidence::Likely)
         }
         (Knot::NobodyLeft, _) => {
-            (format!("{waits}, and no thread is left that could give it"), Confidence::Likely)
+            (format!("{waits}, and no thread is left that could end the wait"), Confidence::Likely)
         }
     };
     let mut draft = Draft::error(Kind::Deadlock, confidence, summary);
@@ -225,7 +225,9 @@ fn describe(scene: &Scene, knot: Knot, chain: &[&StalledThread]) -> Draft {
     if chain.iter().any(|thread| thread.at.within.as_ref().is_some_and(|open| open.call == Call::Fork)) {
         let handlers =
             scene.process.image.callbacks.all().filter(|it| matches!(it.slot, Slot::ForkHandler { .. }));
-        let handlers: Vec<_> = handlers.take(2 * MAX_SHOWN).map(|it| scene.title_at(it.target)).collect();
+        let mut handlers: Vec<_> = handlers.take(2 * MAX_SHOWN).map(|it| scene.title_at(it.target)).collect();
+        // One function often serves both the parent and the child.
+        handlers.dedup();
         draft.note(format!("The atfork handlers are {}.", handlers.join(", ")));
     }
     if let Some(call) =

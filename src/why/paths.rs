@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use ldtrace_model::answers::why::{How, Shadowed, Try};
 use ldtrace_model::tables::Library;
+use ldtrace_model::words::file_name;
 
 use super::chain::Item;
 use crate::history::History;
 use crate::libcs::{self, Search};
-use crate::load_error::file_name;
 use crate::search_path::{self, Source, absolute, bases, is_variant};
 
 const GIVEN: &str = "the path that was given";

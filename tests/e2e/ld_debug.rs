@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ldtrace_model::words::file_name;
 use object::{Object, ObjectSection};
 
 use crate::support::Scratch;
-use crate::timeline::{file_name, text};
+use crate::timeline::text;
 
 #[derive(Debug, Default, PartialEq)]
 struct History {

@@ -1,11 +1,12 @@
 //! The recorder's events are compared with what a program says it got, on each libc.
 
+use ldtrace_model::words::file_name;
 use serde_json::{Value, json};
 
 use crate::libcs::{MUSL_GCC, sysroot};
 use crate::samples::{Host, ThisMachine};
 use crate::support::{Outcome, Scratch};
-use crate::timeline::{file_name, is_within, matching, only, text};
+use crate::timeline::{is_within, matching, only, text};
 
 const PLUGIN: &str = "./libplugin.so";
 /// How long the program's slow functions sleep.

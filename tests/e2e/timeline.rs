@@ -24,10 +24,6 @@ pub fn text<'a>(event: &'a Value, field: &str) -> &'a str {
     event[field].as_str().unwrap_or_default()
 }
 
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap()
-}
-
 /// Whether `inner` happened on the thread of the call `outer`, before that returned.
 pub fn is_within(inner: &Value, outer: &Value) -> bool {
     let number = |event: &Value, field: &str| event[field].as_u64().unwrap();

@@ -5,7 +5,8 @@ use ldtrace_model::tables::{Library, LibraryId};
 use ldtrace_model::timeline::{LibraryTrack, RowId, Timeline};
 use ldtrace_model::trace::Head;
 
-use crate::events::{Line, Lookup};
+use crate::Lookup;
+use crate::events::Line;
 use crate::label::Label;
 
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 use ldtrace_model::event::Call;
 use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_model::tables::LibraryId;
+use ldtrace_model::words::file_name;
 use ldtrace_ui::shell_word;
 
 use super::super::draft::Draft;
@@ -11,7 +12,7 @@ use super::opened_path;
 use super::search::Search;
 use crate::elf::Linkage;
 use crate::libcs;
-use crate::load_error::{LoadError, file_name};
+use crate::load_error::LoadError;
 use crate::replay::LoaderFailure;
 use crate::symbols::demangle;
 
@@ -257,7 +258,7 @@ impl Attempt<'_> {
                 if has_new_strings(defined) { ("new (cxx11)", 1) } else { ("old (pre-cxx11)", 0) };
             (
                 format!("for the {age} C++ ABI"),
-                format!("Build against it with -D_GLIBCXX_USE_CXX11_ABI={flag}."),
+                format!("Build what uses {name} with -D_GLIBCXX_USE_CXX11_ABI={flag}."),
             )
         } else {
             (
@@ -319,10 +320,7 @@ impl Attempt<'_> {
         self.note_chain(&self.needers(library), name);
         if !scene.libc().has_spare_static_tls {
             let path = self.library_at(library).map(|id| scene.tables.library(id).path.to_string());
-            self.draft.advise(format!(
-                "Load it at start-up, with LD_PRELOAD={}",
-                shell_word(&path.unwrap_or_default())
-            ));
+            self.draft.advise(preload(path.as_deref().unwrap_or(library)));
             self.draft.advise(format!("Or build {name} without -ftls-model=initial-exec."));
             return format!(
                 "{name} needs static TLS, which {} gives only to what is loaded at start-up",
@@ -347,15 +345,9 @@ impl Attempt<'_> {
             self.draft.note(format!("The spare static TLS went to {}.", listed.join(", ")));
         }
         self.draft.note_provenance(scene, users.first().map(|&(_, id)| id));
-        let largest = users
-            .first()
-            .map(|&(_, id)| id)
-            .or(self.library_at(library))
-            .map(|id| scene.tables.library(id).path.to_string());
-        self.draft.advise(format!(
-            "Load it at start-up, with LD_PRELOAD={}",
-            shell_word(&largest.unwrap_or_default())
-        ));
+        let largest = users.first().map(|&(_, id)| id).or(self.library_at(library));
+        let path = largest.map_or(library.into(), |id| scene.tables.library(id).path.to_string());
+        self.draft.advise(preload(&path));
         self.draft.advise("Or make room: GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536");
         let needs = self
             .library_at(library)
@@ -380,4 +372,8 @@ fn namesake(linkage: &Linkage, symbol: &str) -> Option<String> {
     similar
         .map(|(other, _)| String::from_utf8_lossy(other).into_owned())
         .find(|other| other != symbol && plain(other) == name)
+}
+
+fn preload(path: &str) -> String {
+    format!("Load {} at start-up, with LD_PRELOAD={}", file_name(path), shell_word(path))
 }

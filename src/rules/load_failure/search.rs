@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ldtrace_model::tables::LibraryId;
+use ldtrace_model::words;
 use ldtrace_ui::shell_word;
 
 use super::super::draft::Draft;
@@ -22,9 +23,7 @@ pub(super) struct Search<'a> {
 }
 
 fn listed(folders: &[PathBuf]) -> String {
-    let names: Vec<_> = folders.iter().take(MAX_FOLDERS).map(|folder| folder.display().to_string()).collect();
-    let more = folders.len().checked_sub(MAX_FOLDERS).filter(|&more| more > 0);
-    names.join(", ") + &more.map(|more| format!(" and {more} more")).unwrap_or_default()
+    words::listed(folders.iter().map(|folder| folder.display()), MAX_FOLDERS)
 }
 
 impl<'a> Search<'a> {

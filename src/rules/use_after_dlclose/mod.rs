@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use ldtrace_model::event::{AccessKind, Call, Region};
 use ldtrace_model::report::{Confidence, Kind, Severity};
-use ldtrace_model::tables::{LibraryId, Location};
+use ldtrace_model::tables::{Frame, LibraryId, Location};
 
 use super::draft::Draft;
 use super::scene::Scene;
@@ -119,6 +119,11 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
         });
     let target = match registration.map(|it| &it.slot) {
         Some(Slot::Variable(variable)) => format!("the putenv string for {variable}"),
+        Some(_)
+            if access.kind == AccessKind::Execute && scene.function(Frame::at(access.location)).is_none() =>
+        {
+            format!("at +{:#x}", access.location.offset)
+        }
         _ => target_name(scene, library, access.location),
     };
     let closed = closed_with(scene, library).filter(|&closed| closed != library.id);
@@ -180,7 +185,7 @@ fn target_name(scene: &Scene, library: &LibraryState, location: Location) -> Str
             _ => None,
         }
     });
-    let symbol = || scene.function(ldtrace_model::tables::Frame::at(location));
+    let symbol = || scene.function(Frame::at(location));
     looked_up.or_else(symbol).unwrap_or_else(|| format!("what was at +{:#x}", location.offset))
 }
 

@@ -5,11 +5,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ldtrace::history::{History, Run, Scopes};
+use ldtrace_model::words::file_name;
 use regex::Regex;
 
 use super::{entries, mpi_hello, plugin_host, with_run};
 use crate::support::Scratch;
-use crate::timeline::file_name;
 
 const CACHE: &str = "ld.so.cache";
 const RPATH: &str = "the RPATH";

@@ -89,3 +89,13 @@ fn the_slowest_rank_is_named_and_probes_are_counted() {
     assert_eq!([number(&probes[0]["count"]), number(&probes[0]["count_in_all_ranks"])], [failed, 3 * failed]);
     check_sums(&scratch);
 }
+
+#[test]
+fn a_library_whose_dlopen_never_returned_has_one_row() {
+    let scratch = super::plugin_host();
+    scratch.write("fatal.c", "__attribute__((constructor)) static void start(void) { __builtin_trap(); }");
+    scratch.sh("gcc -shared -fPIC fatal.c -o libfatal.so");
+    scratch.trace(&["./host", "./libfatal.so"]);
+    let names = column(&scratch, &json(&scratch, &["profile", TRACE])["libraries"], "name");
+    assert_eq!(names.iter().filter(|name| name.ends_with("libfatal.so")).count(), 1, "{names:?}");
+}

@@ -128,10 +128,11 @@ fn a_name_may_come_first_or_be_that_of_a_folder() {
 #[test]
 fn a_load_that_fails_in_one_process_is_not_told_of_the_others() {
     let scratch = plugin_host();
-    scratch.write("late.c", "int extra(void); int entry(void) { return extra(); }");
-    scratch.write("extra.c", "int extra(void) { return 0; }");
-    scratch.sh("gcc -shared -fPIC late.c -o liblate.so; gcc -shared -fPIC extra.c -o libextra.so");
-    scratch.trace(&["sh", "-c", "./host +./libextra.so ./liblate.so; ./host ./libextra.so ./liblate.so"]);
+    scratch.write("late.c", "int extra(void); int entry(void) { return VALUE; }");
+    scratch.sh(
+        "gcc -shared -fPIC -DVALUE=0 late.c -o liblate.so; gcc -shared -fPIC -DVALUE='extra()' late.c -o new",
+    );
+    scratch.trace(&["sh", "-c", "./host ./liblate.so; mv new liblate.so; ./host ./liblate.so"]);
     let shown = text(&scratch, &["why", TRACE]);
     assert_eq!(shown.matches("failed: ./liblate.so: undefined symbol").count(), 1, "{shown}");
 }

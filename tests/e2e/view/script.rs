@@ -10,9 +10,9 @@ use ldtrace_model::report::{Finding, Frame};
 use ldtrace_model::tables::{self, Library, LibraryId, Location, Stack, StackId, Tables};
 use ldtrace_model::trace::{Entry, Head};
 use ldtrace_model::{Address, Pid};
+use ldtrace_ui::Lookup;
 use ldtrace_ui::Trace;
-use ldtrace_ui::events::Lookup;
-use ldtrace_ui::view::{Files, View};
+use ldtrace_ui::view::View;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers, MouseEvent, MouseEventKind};
@@ -137,7 +137,7 @@ impl Script {
     pub fn with_view<T>(&self, columns: u16, rows: u16, test: impl FnOnce(&mut User) -> T) -> T {
         self.with_trace(|trace| {
             let terminal = Terminal::new(TestBackend::new(columns, rows)).unwrap();
-            let mut user = User { view: View::new(trace, self).unwrap(), terminal };
+            let mut user = User { view: View::new(trace).unwrap(), terminal };
             user.screen();
             test(&mut user)
         })
@@ -165,9 +165,7 @@ impl Lookup for Script {
         };
         self.tables.stack(stack).frames.iter().map(named).collect()
     }
-}
 
-impl Files for Script {
     fn needed(&self, _: &Library) -> Vec<String> {
         Vec::new()
     }

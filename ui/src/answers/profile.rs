@@ -42,7 +42,11 @@ pub fn write(output: &mut impl Write, profile: &Profile, verbose: bool) -> io::R
             [("search", it.search_ns), ("mapping", it.mapping_ns), ("constructors", it.constructors_ns)];
         let parts = parts.into_iter().filter(|&(_, time)| time > 0 && time >= it.share.self_ns / 10);
         let parts: Vec<_> = parts.map(|(name, time)| format!("{name} {}", duration(time))).collect();
-        (&it.share, format!("{}  ({})", file_name(&it.share.name), parts.join(", ")))
+        let name = file_name(&it.share.name);
+        (
+            &it.share,
+            if parts.is_empty() { name.to_owned() } else { format!("{name}  ({})", parts.join(", ")) },
+        )
     });
     table("library", libraries.collect())?;
     let constructors = profile.constructors.iter();

@@ -9,22 +9,14 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use ldtrace_model::report::Frame;
-use ldtrace_model::tables::{Location, StackId, Tables};
 use ldtrace_model::timeline::Row;
 use serde::ser::SerializeMap;
 use serde_json::Value;
 
-use crate::stack;
 use crate::text::{Plain, write_json};
+use crate::{Lookup, stack};
 
 const MAX_INDENT: usize = 12;
-
-/// Gives code its names.
-pub trait Lookup {
-    fn tables(&self) -> &Tables;
-    fn function(&self, location: Location) -> Option<String>;
-    fn stack(&self, stack: StackId) -> Vec<Frame>;
-}
 
 /// A row with its fields worked out.
 pub struct Line<'a> {

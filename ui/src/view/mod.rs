@@ -24,7 +24,6 @@ mod window;
 pub use screen::Screen;
 
 use ldtrace_model::report::Severity;
-use ldtrace_model::tables::Library;
 use ldtrace_model::timeline::RowId;
 use ratatui::crossterm::event::{Event, KeyEventKind};
 
@@ -43,16 +42,6 @@ use crate::Trace;
 /// The libraries of a process with more rows than this are worked out before a key can ask for them.
 const ROWS_WORTH_PREPARING: usize = 10_000;
 
-/// What the view has to know of ELF files and machines.
-pub trait Files {
-    /// The file names of the libraries that it depends on. Empty if the file is not the one that was traced.
-    fn needed(&self, library: &Library) -> Vec<String>;
-    /// Whether it is the loader or libc.
-    fn is_plumbing(&self, library: &Library) -> bool;
-    /// For a fault with this many registers.
-    fn register_names(&self, count: usize) -> &'static [&'static str];
-}
-
 /// What only the terminal can do.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
@@ -64,7 +53,6 @@ pub enum Request {
 
 pub struct View<'a> {
     trace: Trace<'a>,
-    files: &'a dyn Files,
     stories: Vec<Story<'a>>,
     groups: Groups,
     origins: tree::Origins,
@@ -100,7 +88,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     /// `None` if the trace has no events.
-    pub fn new(trace: Trace<'a>, files: &'a dyn Files) -> Option<Self> {
+    pub fn new(trace: Trace<'a>) -> Option<Self> {
         let timeline = Some(trace.timeline).filter(|timeline| !timeline.is_empty())?;
         for (process, contents) in timeline.contents.iter().enumerate() {
             if contents.rows.len() > ROWS_WORTH_PREPARING {
@@ -111,7 +99,6 @@ impl<'a> View<'a> {
             trace.report.findings.iter().map(|finding| Story::new(finding, timeline)).collect();
         let mut view = Self {
             trace,
-            files,
             groups: Groups::new(trace, &stories),
             stories,
             origins: Default::default(),

@@ -75,7 +75,7 @@ impl View<'_> {
         let name = trace.library(life.library).short_name();
         let needer = together.iter().find(|other| {
             let library = trace.library(other.library);
-            let read = || self.files.needed(library).into_iter().collect();
+            let read = || trace.lookup.needed(library).into_iter().collect();
             self.origins.needs.entry(library.path.clone()).or_insert_with(read).contains(&name)
         });
         let opener = call.filter(|&call| timeline.span(call).class == Class::Open);
@@ -90,6 +90,6 @@ impl View<'_> {
     pub(super) fn caller(&self, row: RowId) -> Option<LibraryId> {
         let frames = &self.trace.lookup.tables().stack(self.trace.timeline.kind(row).stack()?).frames;
         let mut libraries = frames.iter().filter_map(|frame| frame.location.library);
-        libraries.find(|&library| !self.files.is_plumbing(self.trace.library(library)))
+        libraries.find(|&library| !self.trace.lookup.is_plumbing(self.trace.library(library)))
     }
 }

@@ -17,7 +17,7 @@ impl Builder<'_, '_> {
                 AccessKind::Execute => "jump",
                 AccessKind::Unknown => "access",
             };
-            let names = self.view.files.register_names(fault.registers.len());
+            let names = self.view.trace.lookup.register_names(fault.registers.len());
             let base = access.base_register.and_then(|register| names.get(usize::from(register)));
             let base = base.map(|name| format!(", through {name}")).unwrap_or_default();
             self.field("address", format!("{} ({verb}{base})", access.address));
@@ -62,7 +62,7 @@ impl Builder<'_, '_> {
     pub fn add_registers(&mut self) {
         let EventKind::Signal(delivery) = self.view.trace.timeline.kind(self.topic.row) else { return };
         let Some(fault) = delivery.fault.as_ref().filter(|fault| !fault.registers.is_empty()) else { return };
-        let names = self.view.files.register_names(fault.registers.len());
+        let names = self.view.trace.lookup.register_names(fault.registers.len());
         let registers: Vec<_> =
             names.iter().zip(&fault.registers).map(|(name, value)| (name.to_string(), value.0)).collect();
         self.items.push(Item::Heading("registers".into()));

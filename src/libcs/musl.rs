@@ -225,8 +225,6 @@ fn before_main(linkage: &Linkage) -> Option<Site> {
 /// The list that debuggers use is empty until start-up has succeeded. The head of the loader's own is the one
 /// variable that both `dl_iterate_phdr` and the check of a handle read.
 fn loader(linkage: &Linkage) -> Option<Loader> {
-    // Its probes have not been run on any other machine, and a job must not be the first to try them.
-    cfg!(target_arch = "x86_64").then_some(())?;
     let code = Code::of(linkage)?;
     let check = only(code.steps_of("dlclose").iter().filter_map(|step| step.jump_target.or(step.callee)))?;
     let read = code.variables_read_by(linkage.address_of("dl_iterate_phdr")?)?;

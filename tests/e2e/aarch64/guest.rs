@@ -35,6 +35,8 @@ pub fn compiler_for_glibc(version: &str) -> String {
 }
 
 pub struct Guest {
+    /// The folder of those that programs are built with.
+    pub compilers: &'static str,
     qemu: Child,
     serial: BufReader<ChildStdout>,
 }
@@ -59,7 +61,8 @@ impl Guest {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut guest = Self { serial: BufReader::new(qemu.stdout.take().unwrap()), qemu };
+        let mut guest =
+            Self { compilers: "compilers", serial: BufReader::new(qemu.stdout.take().unwrap()), qemu };
         assert_eq!(guest.line(), "ready");
         guest
     }
@@ -102,7 +105,7 @@ impl Host for Guest {
     const TIMEOUT: &str = "5s";
 
     fn build(&self, scratch: &Scratch, script: &str) {
-        scratch.sh(&format!("PATH='{}/compilers':$PATH\n{script}", PARTS.display()));
+        scratch.sh(&format!("PATH='{}':$PATH\n{script}", PARTS.join(self.compilers).display()));
     }
 
     fn finish(&mut self, scratch: &Scratch, command: &mut Command) -> Outcome {

@@ -7,8 +7,8 @@ use ldtrace_probes::probe::Probe;
 use ldtrace_probes::recorder::arch::{FIRST_ARGUMENT_SLOT, PROBE_SLOT, STUB_FRAME_BYTES};
 use yaxpeax_arm::armv8::a64::Opcode;
 
-use super::Windows;
 use super::encoding::{self as encode, B, BL, Field};
+use super::windows::{Window, Windows};
 use crate::arch::aarch64::LINK_REGISTER;
 use crate::arch::aarch64::instructions::{WORD_BYTES, Word};
 use crate::arch::fault::field;
@@ -24,31 +24,41 @@ const MARK_NUMBER: u32 = 3;
 impl Stubs {
     pub fn generate(windows: &Windows) -> Self {
         let mut stubs = Self::new();
-        for &(word, probe) in windows.probes.values() {
+        for &window @ Window { word, .. } in windows.windows.values() {
             // A call stays a call, so the return address is the library's own, and on a guarded control stack too.
             let branch = if word.control().is_call() { BL } else { B };
             let (original, stub) = (word.bits.to_le_bytes(), Target::Stub(stubs.code.len()));
             stubs.patches.push(Patch::new(word.address, &original, &branch.to_le_bytes(), Field::Far, stub));
-            stubs.add_stub(word, probe);
+            stubs.add_stub(window);
         }
         stubs
     }
 
-    fn add_stub(&mut self, word: Word, probe: Probe) {
+    fn add_stub(&mut self, Window { word, probed, probe }: Window) {
         let next = word.address.wrapping_add(WORD_BYTES);
         self.stand_for(Origin::at(word.address, 0));
-        self.add([encode::push_pair(PROBED_ADDRESS, KEPT_LINK, STUB_FRAME_BYTES)]);
-        self.stand_for(Origin::at(word.address, STUB_FRAME_BYTES.into()));
-        self.add([encode::store_on_stack(0, FIRST_ARGUMENT_SLOT)]);
         if word.control() == Control::SystemCall {
+            self.add_frame(word.address);
             self.add([word.bits]);
-            self.add_probe(next, probe);
+            self.add_probe(probed, probe);
+        } else if probed == next {
+            self.add_moved(word);
+            self.add_frame(probed);
+            self.add_probe(probed, probe);
         } else {
-            self.add_probe(word.address, probe);
+            self.add_frame(probed);
+            self.add_probe(probed, probe);
             self.add_moved(word);
         }
         self.stand_for(Origin::at(next, 0));
         self.add_branch(next);
+    }
+
+    fn add_frame(&mut self, address: u64) {
+        self.stand_for(Origin::at(address, 0));
+        self.add([encode::push_pair(PROBED_ADDRESS, KEPT_LINK, STUB_FRAME_BYTES)]);
+        self.stand_for(Origin::at(address, STUB_FRAME_BYTES.into()));
+        self.add([encode::store_on_stack(0, FIRST_ARGUMENT_SLOT)]);
     }
 
     /// Also ends the stub's frame.

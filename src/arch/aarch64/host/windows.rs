@@ -14,19 +14,27 @@ use crate::arch::instructions::{Control, Operand};
 
 pub struct Windows<'a> {
     code: &'a Disassembly<'a>,
-    /// Each probe runs just before its instruction, but after a system call.
-    pub(super) probes: BTreeMap<u64, (Word, Probe)>,
+    pub(super) windows: BTreeMap<u64, Window>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub word: Word,
+    /// That of the instruction or of the next: the probe runs just before it.
+    pub probed: u64,
+    pub probe: Probe,
 }
 
 impl<'a> Windows<'a> {
     pub fn new(code: &'a Disassembly<'a>) -> Self {
-        Self { code, probes: BTreeMap::new() }
+        Self { code, windows: BTreeMap::new() }
     }
 
     /// Returns false, and changes nothing, if no probe fits there.
     pub fn place(&mut self, address: u64, probe: Probe) -> bool {
         let Some(word) = self.window_for(address, probe.kind) else { return false };
-        self.probes.entry(word.address).or_insert((word, probe)).1 == probe
+        let placed = self.windows.entry(word.address).or_insert(Window { word, probed: address, probe });
+        (placed.probed, placed.probe) == (address, probe)
     }
 
     fn window_for(&self, address: u64, kind: ProbeKind) -> Option<Word> {
@@ -43,6 +51,12 @@ impl<'a> Windows<'a> {
                 Some(call)
             }
             (_, Some(prefix)) if prefix.opcode() == Opcode::PACM => None,
+            // A thread that blocks in the call is then in the library, where any unwinder finds its callers.
+            (_, Some(lead))
+                if address > part.start && from(address).next()?.control() == Control::SystemCall =>
+            {
+                (lead.control().is_plain() && can_move(&lead)).then_some(lead)
+            }
             // Such a function may take or return scalable vectors, which any system call cuts short.
             (ProbeKind::User, _) if from(part.start).any(|word| word.scalable_extension().is_some()) => None,
             _ => from(address).next().filter(|word| address.is_multiple_of(WORD_BYTES) && can_move(word)),

@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["-Cforce-unwind-tables", "-Crelocation-model=pie", "-Clink-arg=-Wl,--no-dynamic-linker"])
         .args(["-Crelro-level=off", "-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-T,recorder.ld", "-o"])
         .arg(PathBuf::from(env::var("OUT_DIR")?).join("recorder.elf"));
+    // For aarch64 rustc links static programs at a fixed address, and musl's targets are static by default.
+    rustc.arg("-Ctarget-feature=-crt-static");
     // Under indirect branch tracking a jump table's cases would need landing pads.
     rustc.arg("-Cllvm-args=--min-jump-table-entries=1000000");
     if let Ok(linker) = env::var("RUSTC_LINKER") {

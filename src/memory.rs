@@ -11,6 +11,13 @@ use ldtrace_probes::layout::PAGE;
 
 use crate::procfs;
 
+/// A process's libraries lie this close together, and randomization puts another's further away.
+pub const PROCESS_REACH: u64 = 1 << 32;
+
+pub fn page_start(address: u64) -> u64 {
+    address - address % PAGE as u64
+}
+
 pub trait Memory {
     /// Fills as much of the buffer as can be read, and says how much that is.
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
@@ -93,7 +100,7 @@ impl Memory for ReadAhead<'_> {
         if (MemoryCopy { start: *start, bytes }).read(address, buffer) == buffer.len() {
             return buffer.len();
         }
-        *start = address - address % PAGE as u64;
+        *start = page_start(address);
         bytes.resize(2 * PAGE + buffer.len(), 0);
         let length = self.memory.read(*start, bytes);
         bytes.truncate(length);

@@ -5,6 +5,7 @@ pub mod builds;
 pub mod cores;
 pub mod event;
 pub mod fate;
+pub mod merger;
 pub mod names;
 pub mod report;
 pub mod signal;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::builds::Build;
 use crate::cores::ThreadGroup;
 use crate::event::Ending;
+use crate::merger::Merger;
 use crate::words::file_name;
 use crate::{Address, Pid, Tid};
 
@@ -65,7 +66,11 @@ impl Report {
 
     /// Takes in the report of another part of the job.
     pub fn merge(&mut self, other: Self) {
-        other.findings.into_iter().for_each(|finding| self.add_finding(finding));
+        let mut merger = Merger::default();
+        for finding in self.findings.drain(..).chain(other.findings) {
+            merger.add(finding, |_| {});
+        }
+        self.findings = merger.finish();
         self.findings.sort_by_key(|finding| finding.severity);
         if self.ending.is_some_and(Ending::is_success) {
             self.ending = other.ending;
@@ -92,17 +97,6 @@ impl Report {
         self.unseen_ranks = (!missing.is_empty()).then(|| {
             format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing))
         });
-    }
-
-    fn add_finding(&mut self, new: Finding) {
-        let is_same = |old: &&mut Finding| {
-            (old.kind, old.severity, &old.summary) == (new.kind, new.severity, &new.summary)
-        };
-        let Some(old) = self.findings.iter_mut().find(is_same) else { return self.findings.push(new) };
-        old.ranks.extend(new.ranks);
-        old.ranks.sort_unstable();
-        old.ranks.dedup();
-        old.pids.extend(new.pids);
     }
 }
 
@@ -187,6 +181,14 @@ pub struct Finding {
     pub evidence: Vec<Step>,
     pub notes: Vec<String>,
     pub advice: Vec<String>,
+}
+
+impl Finding {
+    /// With no processes or evidence yet.
+    pub fn new(kind: Kind, severity: Severity, confidence: Confidence, summary: String) -> Self {
+        let (ranks, pids, evidence, notes, advice) = Default::default();
+        Self { kind, severity, confidence, summary, ranks, pids, evidence, notes, advice }
+    }
 }
 
 /// `KIND`, or `KIND:LIB`.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ldtrace_model::builds::Build;
 use ldtrace_model::event::Ending;
 use ldtrace_model::fate::{self, Fate};
+use ldtrace_model::merger::Merger;
 use ldtrace_model::report::{Report, SCHEMA};
 use ldtrace_model::trace::Head;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,8 +44,8 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     };
     parts.sort_by_cached_key(order);
 
-    let (mut positions, mut hosts, mut gaps) =
-        (FxHashMap::default(), Vec::<BTreeSet<String>>::new(), FxHashSet::default());
+    let (mut merger, mut hosts, mut gaps) =
+        (Merger::default(), Vec::<BTreeSet<String>>::new(), FxHashSet::default());
     let (mut endings, mut remote) = (Vec::new(), None);
     for Part { head, mut report } in parts {
         let delay_ns = head.start_unix_ns - start_ns;
@@ -62,21 +63,14 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
                 text,
             });
         }
-        for mut finding in report.findings {
-            let position = *positions
-                .entry((finding.kind, finding.severity, finding.summary.clone()))
-                .or_insert(hosts.len());
-            if let Some(earlier) = whole.findings.get_mut(position) {
-                earlier.ranks.append(&mut finding.ranks);
-                earlier.pids.append(&mut finding.pids);
-            } else {
-                finding
+        for finding in report.findings {
+            let position = merger.add(finding, |first| {
+                first
                     .evidence
                     .iter_mut()
                     .for_each(|step| step.time_ns = step.time_ns.saturating_add(delay_ns));
-                whole.findings.push(finding);
                 hosts.push(BTreeSet::new());
-            }
+            });
             hosts[position].insert(head.host.clone());
         }
         let host = has_several_hosts.then_some(head.host);
@@ -96,9 +90,8 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
         endings.push(report.ending);
     }
 
+    whole.findings = merger.finish();
     for (finding, hosts) in whole.findings.iter_mut().zip(&hosts) {
-        finding.ranks.sort_unstable();
-        finding.ranks.dedup();
         finding.notes.splice(..0, has_several_hosts.then(|| format!("On {}.", host_ranges(hosts))));
     }
     // What few ranks did is likelier the cause than what all the rest then did.

@@ -12,6 +12,7 @@ use super::address_map::Mapped;
 use super::{Collector, Origin};
 use crate::elf::{ElfFile, FileStore, is_same_inode, without_deletion_mark};
 use crate::inject::Record;
+use crate::memory::page_start;
 use crate::procfs::{self, Mapping};
 
 pub const VDSO_NAME: &str = "linux-vdso.so.1";
@@ -106,8 +107,9 @@ impl Collector {
         if let Some(file) = &file {
             let [start, end] =
                 [file.extent().start, file.extent().end].map(|address| library.bias.wrapping_add(address));
-            let page_of = |address: u64| address - address % PAGE as u64;
-            library.range = Address(page_of(start))..Address(page_of(end.saturating_add(PAGE as u64 - 1)));
+
+            library.range =
+                Address(page_start(start))..Address(page_start(end.saturating_add(PAGE as u64 - 1)));
             library.identity = Some(file.identity);
         }
         let (handle, bias, range) =

@@ -90,16 +90,7 @@ impl<'a> Graveyard<'a> {
             None => format!("{name}…").as_str().into(),
         };
         let name = if is_whole { name } else { path.clone() };
-        Some(Object {
-            name,
-            path,
-            handle,
-            bias: range.start,
-            range,
-            file,
-            was_rewritten: false,
-            verdict: None,
-        })
+        Some(Object { name, path, handle, bias: range.start, range, file, ..Object::default() })
     }
 
     /// The library that was at this address, unless several were.

@@ -5,6 +5,7 @@ use ldtrace_model::tables::{Library, LibraryId, Tables};
 use ldtrace_model::{Address, Tid};
 use ldtrace_probes::layout::LoadedObject;
 use ldtrace_probes::probe::ProbeKind;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::closed::Graveyard;
 use super::objects::{Finder, Object};
@@ -42,11 +43,6 @@ impl Object {
             && library.range.contains(&Address(self.range.start))
     }
 
-    fn is_loaded_by(&self, record: &Record) -> bool {
-        let loaded: LoadedObject = bytemuck::cast(record.header.values);
-        record.probe.kind == ProbeKind::Load && (loaded.handle, loaded.bias) == (self.handle, self.bias)
-    }
-
     fn tell(&self, narrator: &mut Narrator, tid: Tid) {
         let library = Library {
             name: self.name.clone(),
@@ -60,6 +56,12 @@ impl Object {
     }
 }
 
+/// The handle and bias of the object, if this is the record of a load.
+fn loaded_by(record: &Record) -> Option<(u64, u64)> {
+    let loaded: LoadedObject = bytemuck::cast(record.header.values);
+    (record.probe.kind == ProbeKind::Load).then_some((loaded.handle, loaded.bias))
+}
+
 impl History<'_> {
     /// `closed` are libraries that are known to have been unloaded at some time.
     pub fn tell(&self, closed: &[Object]) -> Told {
@@ -69,18 +71,14 @@ impl History<'_> {
         let is_own = |record: &Record| notes.threads.iter().any(|thread| thread.tid == record.writer.tid);
         let records: Vec<_> = self.ring.iter().flat_map(|ring| ring.batch.records()).filter(is_own).collect();
         self.ring.iter().for_each(|ring| narrator.set_recorder(ring.recorder));
-        let last_load = |object: &Object| records.iter().rposition(|record| object.is_loaded_by(record));
-        let loads: Vec<_> = self.objects.iter().map(last_load).collect();
+        let last_loads: FxHashMap<_, _> =
+            records.iter().zip(0..).filter_map(|(record, index)| Some((loaded_by(record)?, index))).collect();
+        let last_load = |object: &Object| last_loads.get(&(object.handle, object.bias)).copied();
 
         match self.past {
             Some(past) => self.recall(&mut narrator, past),
             None => {
-                let mut old = self
-                    .objects
-                    .iter()
-                    .zip(&loads)
-                    .filter(|(_, load)| load.is_none())
-                    .map(|(object, _)| object);
+                let mut old = self.objects.iter().filter(|object| last_load(object).is_none());
                 narrator.exec(self.finder.facts);
                 // Others may have taken the places of those that have gone, but the program is always first.
                 old.next().into_iter().for_each(|program| program.tell(&mut narrator, notes.pid));
@@ -97,9 +95,11 @@ impl History<'_> {
         }
         let earlier = narrator.take_events();
 
+        let loaded_at: FxHashMap<usize, _> =
+            self.objects.iter().rev().filter_map(|object| Some((last_load(object)?, object))).collect();
         for (index, record) in records.iter().enumerate() {
-            match loads.iter().position(|&load| load == Some(index)) {
-                Some(object) => self.objects[object].tell(&mut narrator, record.writer.tid),
+            match loaded_at.get(&index) {
+                Some(object) => object.tell(&mut narrator, record.writer.tid),
                 None => narrator.record(record),
             }
         }
@@ -129,7 +129,7 @@ impl History<'_> {
     fn closed_in_ring(&self, records: &[Record]) -> Vec<Object> {
         let changes =
             records.iter().filter(|record| [ProbeKind::Load, ProbeKind::Unload].contains(&record.probe.kind));
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         let first_changes = changes.filter(|record| seen.insert(record.header.values[0]));
         let unloads = first_changes.filter(|record| record.probe.kind == ProbeKind::Unload);
         unloads

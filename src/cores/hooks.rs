@@ -7,7 +7,7 @@ use ldtrace_model::tables::{Frame, FrameKind, LibraryId, Location};
 use object::elf;
 
 use super::calls::OpenCall;
-use super::check::Headers;
+use super::headers::Headers;
 use super::link_map::dynamic_value;
 use super::threads::{Remains, Walk};
 use crate::collect::Mapped;

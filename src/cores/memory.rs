@@ -1,9 +1,9 @@
 //! The memory of the dead process: the core, with code and constants filled in from the files.
 
 use super::dump::{Dump, read_in_pieces};
-use super::objects::page_start;
+
 use crate::collect::AddressMap;
-use crate::memory::{Memory, MemoryCopy};
+use crate::memory::{Memory, MemoryCopy, page_start};
 
 pub struct CoreMemory<'a> {
     pub dump: &'a Dump,

@@ -8,6 +8,8 @@ mod command_line;
 mod dump;
 mod error;
 mod exception;
+mod files;
+mod headers;
 mod history;
 mod hooks;
 mod link_map;

@@ -1,4 +1,4 @@
-//! Which program and libraries the process had, and where their files are now.
+//! Which program and libraries the process had, and where in its memory.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,13 +7,14 @@ use std::sync::Arc;
 use ldtrace_model::Text;
 use object::elf;
 
-use super::check::{Headers, Verdict, check, first_page};
+use super::check::Verdict;
 use super::dump::Dump;
+use super::headers::{Headers, first_page};
 use super::link_map::{self, LinkMapEntry};
 use super::{Error, Search};
-use crate::elf::{ElfFile, Exports};
+use crate::elf::{ElfFile, Linkage};
 use crate::libcs;
-use crate::memory::{Memory, ReadAhead};
+use crate::memory::{Memory, ReadAhead, page_start};
 use crate::procfs::Mapping;
 use crate::supervisor::ExecFacts;
 
@@ -21,6 +22,7 @@ const MAX_VDSO_BYTES: usize = 256 << 10;
 /// A library has a handful, but a file of data may be mapped thousands of times.
 const MAX_PIECES: usize = 64;
 
+#[derive(Default)]
 pub struct Object {
     /// As the loader names it.
     pub name: Text,
@@ -103,7 +105,7 @@ impl Finder<'_> {
         let headers = Headers::parse(program.file.as_ref().map_or(&page, |file| file.bytes()))?;
         let dynamic = program.bias.wrapping_add(headers.address_of(elf::PT_DYNAMIC)?);
         link_map::dynamic_value(self.dump, dynamic, elf::DT_DEBUG).or_else(|| {
-            Some(program.bias.wrapping_add(Exports::of(program.file.as_ref()?)?.exported("_r_debug")?))
+            Some(program.bias.wrapping_add(Linkage::of(program.file.as_ref()?)?.address_of("_r_debug")?))
         })
     }
 
@@ -147,16 +149,7 @@ impl Finder<'_> {
         let range = start..start.saturating_add(bytes.len() as u64);
         let file = ElfFile::parse(bytes, PathBuf::new()).map(Arc::new);
         let (name, verdict) = (crate::collect::VDSO_NAME.into(), Some(Verdict::Same));
-        Object {
-            name,
-            path: Text::default(),
-            handle,
-            bias: start,
-            range,
-            file,
-            was_rewritten: false,
-            verdict,
-        }
+        Object { name, handle, bias: start, range, file, verdict, ..Object::default() }
     }
 
     /// The pieces of one file around an address, from the one that has its headers.
@@ -193,69 +186,9 @@ impl Finder<'_> {
         Object {
             name: if name.is_empty() { path.clone() } else { name },
             path,
-            handle: 0,
             bias: range.start.wrapping_sub(page_start(lowest.unwrap_or(0))),
             range,
-            file: None,
-            was_rewritten: false,
-            verdict: None,
+            ..Object::default()
         }
     }
-
-    /// Where a file that the process knew by these names may be now.
-    pub fn places(&self, names: &[&Path]) -> Vec<PathBuf> {
-        let absolute = names.iter().map(|name| self.facts.directory.join(name));
-        let rooted =
-            self.search.sysroot.into_iter().flat_map(|root| {
-                absolute.clone().map(|path| root.join(path.strip_prefix("/").unwrap_or(&path)))
-            });
-        let folders = [Some(self.core_path), self.search.exe].into_iter().flatten().filter_map(Path::parent);
-        let nearby =
-            folders.flat_map(|folder| names.iter().filter_map(|name| Some(folder.join(name.file_name()?))));
-        rooted.chain(absolute.clone()).chain(nearby).collect()
-    }
-
-    /// A process also maps devices, and merely opening one can have effects.
-    pub fn open(&self, path: &Path) -> Option<Arc<ElfFile>> {
-        path.is_file().then(|| self.search.store.open(path, path)).flatten()
-    }
-
-    fn find_file(&self, object: &mut Object, bias_of: impl Fn(&ElfFile) -> u64) {
-        // A running process still has a file that was deleted or replaced, or is in its container.
-        if let Some(tid) = self.dump.live {
-            let file = self.search.store.open_mapping(tid, &self.dump.notes.files, object.range.start);
-            return file.into_iter().for_each(|file| self.consider(object, file, &bias_of));
-        }
-        for path in self.places(&[object.path.as_path(), object.name.as_path()]) {
-            if let Some(file) = self.open(&path) {
-                self.consider(object, file, &bias_of);
-            }
-            if object.file.is_some() {
-                return;
-            }
-        }
-        let page = first_page(self.dump, object.range.start);
-        let id = Headers::parse(&page).and_then(|headers| headers.build_id());
-        if let Some(path) = id.and_then(|id| self.search.servers?.executable(id, &object.name.file_name()))
-            && let Some(file) = self.open(&path)
-        {
-            self.consider(object, file, bias_of);
-        }
-    }
-
-    fn consider(&self, object: &mut Object, file: Arc<ElfFile>, bias_of: impl Fn(&ElfFile) -> u64) {
-        let bias = bias_of(&file);
-        let was_named =
-            [self.search.exe, self.search.sysroot].into_iter().flatten().any(|it| file.path.starts_with(it));
-        object.verdict = Some(check(self.dump, &file, bias, was_named));
-        if matches!(object.verdict, Some(Verdict::Same | Verdict::Plausible)) {
-            let extent = file.extent();
-            object.range = bias.wrapping_add(page_start(extent.start))..bias.wrapping_add(extent.end);
-            (object.bias, object.file) = (bias, Some(file));
-        }
-    }
-}
-
-pub fn page_start(address: u64) -> u64 {
-    address - address % ldtrace_probes::layout::PAGE as u64
 }

@@ -17,8 +17,8 @@ use crate::collect::{Narrator, Struck};
 use crate::inspect::bindings::{self, Scope};
 use crate::inspect::python;
 use crate::inspect::waits::{Activity, ThreadIdentity, Waits};
+use crate::memory::PROCESS_REACH;
 use crate::procfs::Mapping;
-use crate::rules::LIBRARY_REACH;
 use crate::symbols::Symbolizer;
 use crate::unwind::Unwinder;
 
@@ -93,7 +93,7 @@ impl<'a> Survey<'a> {
         let handle = self.handle_in_use().map(|handle| handle.0);
         let fault = self.arrivals.first().filter(|first| first.info.code > 0).map(|first| first.info.address);
         let address = fault.filter(|&address| {
-            objects[1..].iter().any(|object| object.range.start.abs_diff(address) < LIBRARY_REACH)
+            objects[1..].iter().any(|object| object.range.start.abs_diff(address) < PROCESS_REACH)
                 && !self.mappings.iter().any(|mapping| mapping.range.contains(&address))
                 && narrator.map().unloaded_at(address).is_none()
         });

@@ -5,7 +5,7 @@ use ldtrace_model::event::Wait;
 use ldtrace_probes::python::{Layout, is_thread_at};
 
 use crate::collect::AddressMap;
-use crate::memory::Memory;
+use crate::memory::{Memory, read_value};
 
 /// The kernel's limit on thread ids.
 const MAX_TID: u32 = 1 << 22;
@@ -70,8 +70,7 @@ impl Waits<'_> {
     }
 
     fn integer(&self, base: u64, offset: u64) -> Option<u32> {
-        let mut bytes = [0; 4];
-        (self.memory.read(base.wrapping_add(offset), &mut bytes) == 4).then(|| u32::from_le_bytes(bytes))
+        read_value(self.memory, base.wrapping_add(offset))
     }
 
     fn is_thread(&self, tid: Tid) -> bool {

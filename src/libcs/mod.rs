@@ -125,6 +125,13 @@ pub fn is_own_library(file_name: &str) -> bool {
     LIBCS.iter().any(|libc| (libc.is_own_library)(file_name))
 }
 
+/// Like libc, these abort or fault on behalf of whoever called them.
+pub fn is_language_runtime(file_name: &str) -> bool {
+    const PREFIXES: [&str; 7] =
+        ["libstdc++", "libc++", "libgcc_s", "libunwind", "libgfortran", "libm.so", "linux-vdso"];
+    PREFIXES.iter().any(|prefix| file_name.starts_with(prefix))
+}
+
 pub fn lacks_unwind_tables(linkage: &Linkage) -> bool {
     LIBCS.iter().any(|libc| (libc.lacks_unwind_tables)(linkage))
 }

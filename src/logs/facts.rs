@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ldtrace_model::Pid;
 use ldtrace_model::signal::Signal;
+use rustc_hash::FxHashMap;
 
 use super::frame::Frame;
 use super::lines::Line;
@@ -16,10 +17,10 @@ const INNER_FRAMES: usize = 192;
 #[derive(Default)]
 pub struct Log {
     pub crashes: Vec<Crash>,
-    pub load_errors: Vec<LoadError>,
+    pub load_errors: Vec<FailedLoad>,
     pub messages: Vec<Message>,
     pub deaths: Vec<Death>,
-    pub histories: Vec<History>,
+    pub histories: Histories,
 }
 
 /// Who wrote something, and where in the log.
@@ -131,7 +132,7 @@ pub enum Consequence {
     Ignored,
 }
 
-pub struct LoadError {
+pub struct FailedLoad {
     pub origin: Origin,
     pub text: String,
     pub object: String,
@@ -164,6 +165,33 @@ pub struct Message {
     pub text: String,
     pub meaning: Meaning,
     pub python: Vec<Frame>,
+}
+
+#[derive(Default)]
+pub struct Histories {
+    /// By their last lines.
+    pub all: Vec<History>,
+    first_with_pid: FxHashMap<Option<Pid>, usize>,
+}
+
+impl Histories {
+    pub fn new(mut all: Vec<History>) -> Self {
+        all.sort_by_key(|history| history.origin.line);
+        let first_with_pid = all.iter().enumerate().rev().map(|(index, it)| (it.origin.pid, index)).collect();
+        Self { all, first_with_pid }
+    }
+
+    /// That of the process that wrote a report.
+    pub fn of(&self, report: &Origin) -> Option<&History> {
+        /// How far the loader's last line may be from a report that has no pid to join them.
+        const NEAR_LINES: usize = 12;
+        if report.pid.is_some() {
+            return self.all.get(*self.first_with_pid.get(&report.pid)?);
+        }
+        let earlier = &self.all[..self.all.partition_point(|it| it.origin.line <= report.line)];
+        let mut near = earlier.iter().rev().take_while(|it| report.line < it.origin.line + NEAR_LINES);
+        near.find(|it| it.origin.rank == report.rank)
+    }
 }
 
 /// What LD_DEBUG printed for one process.

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use ldtrace_model::words::file_name;
 
 use crate::libcs;
-use crate::rules::LANGUAGE_RUNTIMES;
+use crate::memory::PROCESS_REACH;
 use crate::symbols::SourceFrame;
 
 /// No library is larger.
 const LIBRARY_REACH: u64 = 1 << 30;
-/// A process's libraries lie this close together, and randomization puts another's further away.
-pub const PROCESS_REACH: u64 = 1 << 32;
 /// The bits of an address that are the same wherever its library is loaded.
 pub const PAGE_MASK: u64 = 0xfff;
 
@@ -94,9 +92,7 @@ impl Frame {
     /// It aborts or faults on behalf of whoever called it.
     pub fn is_system(&self) -> bool {
         self.is_glibc()
-            || self
-                .library()
-                .is_some_and(|name| LANGUAGE_RUNTIMES.iter().any(|start| name.starts_with(start)))
+            || self.library().is_some_and(libcs::is_language_runtime)
             || pattern!(r"^(?:__cxxabiv1::|__gnu_cxx::__verbose|std::terminate|__cxa_(?:re)?throw)")
                 .is_match(self.name())
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::Tid;
-use ldtrace_model::event::{Access, Action, Delivery, Ending, Position, Snapshot};
+use ldtrace_model::event::{Access, Action, Delivery, Ending, FaultDetail, Position, Snapshot};
 use ldtrace_model::signal::Signal;
 use ldtrace_model::tables::Location;
 
@@ -52,8 +52,12 @@ impl Received {
         self.delivery.snapshot.as_ref()?.positions.first().copied()
     }
 
+    pub fn detail(&self) -> Option<&FaultDetail> {
+        self.delivery.fault.as_deref()
+    }
+
     pub fn access(&self) -> Option<&Access> {
-        self.delivery.fault.as_ref()?.access.as_ref()
+        self.detail()?.access.as_ref()
     }
 }
 

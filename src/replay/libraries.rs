@@ -15,7 +15,7 @@ const MAX_LOOKUPS: usize = 256;
 const MAX_TEARDOWN: usize = 16;
 const MAX_MISUSES: usize = 32;
 const MAX_WRAPPED: usize = 4096;
-const RTLD_NEXT: Address = Address(u64::MAX);
+pub const RTLD_NEXT: Address = Address(u64::MAX);
 
 #[derive(Clone, Debug)]
 pub struct LibraryState {

@@ -5,6 +5,7 @@ mod destruction;
 mod faults;
 mod forget;
 mod forks;
+mod kin;
 mod libraries;
 mod loader_errors;
 mod moment;
@@ -18,7 +19,8 @@ pub use callbacks::{Leftover, Registration, Slot};
 pub use destruction::Destruction;
 pub use faults::{Fault, Handler, Received};
 pub use forks::{BadExec, EnvironmentChange, Forked};
-pub use libraries::{ClosedHandleUse, Libraries, LibraryState, Lookup};
+pub use kin::Kin;
+pub use libraries::{ClosedHandleUse, Libraries, LibraryState, Lookup, RTLD_NEXT};
 pub use loader_errors::LoaderFailure;
 pub use moment::{Invocation, Moment};
 pub use outcome::Failure;
@@ -84,6 +86,10 @@ impl Job {
         self.last_with_pid.insert(process.pid, self.processes.len());
         self.processes.push(process);
         self.processes.len() - 1
+    }
+
+    pub fn last_with_pid(&self, pid: Pid) -> Option<&Process> {
+        self.last_with_pid.get(&pid).map(|&index| &self.processes[index])
     }
 
     pub fn is_aborting(&self, pid: Pid) -> bool {

@@ -38,8 +38,7 @@ fn ended_by_mpi(scene: &Scene) -> Option<Draft> {
         && scene.process.has_own_program
         && !scene.process.has_gap_in_this_program();
     let when = if is_early && scene.head.core.is_none() { " before MPI_Init" } else { "" };
-    let places = scene.whereabouts(end).into_iter().filter(|place| !place.ends_with(&function));
-    let places: String = places.map(|place| format!(", {place}")).collect();
+    let places = scene.places_besides(end, &function);
     let summary = format!(
         "{} called {function}{when}{places}, and MPI ended the process with an error",
         scene.actor(caller, end)

@@ -110,26 +110,15 @@ fn crash_in_twin(scene: &Scene) -> Option<Draft> {
 /// A thread of one runtime's team asks the other runtime about it.
 fn split_openmp(scene: &Scene) -> Option<Draft> {
     let bindings = &scene.process.image.bindings;
-    let among = |names: &'static [&str]| {
-        bindings
-            .iter()
-            .filter(move |it| names.iter().any(|name| it.symbol.as_bytes().starts_with(name.as_bytes())))
+    let from_users = |names: &'static [&str]| {
+        let is_among =
+            move |it: &&Binding| names.iter().any(|name| it.symbol.as_bytes().starts_with(name.as_bytes()));
+        bindings.iter().filter(is_among).filter(|it| !scene.defines(it.referrer, interfaces::OPENMP))
     };
-    let (query, region) = among(&OPENMP_QUERIES)
-        .filter(|query| !scene.defines(query.referrer, interfaces::OPENMP))
-        .find_map(|query| {
-            let mut regions =
-                among(&OPENMP_REGIONS).filter(|region| !scene.defines(region.referrer, interfaces::OPENMP));
-            if among(&OPENMP_REGIONS).any(|region| {
-                region.winner == query.winner && !scene.defines(region.referrer, interfaces::OPENMP)
-            }) {
-                return None;
-            }
-            Some((
-                query,
-                regions.find(|region| scene.process.image.callbacks.has_started_threads(region.winner))?,
-            ))
-        })?;
+    let regions: Vec<_> = from_users(&OPENMP_REGIONS).collect();
+    let region = regions.iter().find(|it| scene.process.image.callbacks.has_started_threads(it.winner))?;
+    let query =
+        from_users(&OPENMP_QUERIES).find(|query| regions.iter().all(|it| it.winner != query.winner))?;
     let [asker, asked, starter, owner] =
         [query.referrer, query.winner, region.referrer, region.winner].map(|id| scene.library_name(id));
     let summary = format!(
@@ -153,13 +142,7 @@ fn split_openmp(scene: &Scene) -> Option<Draft> {
 /// Intel's and LLVM's runtime aborts when it finds another copy of itself.
 fn openmp_refusal(scene: &Scene) -> Option<Draft> {
     let fault = &scene.process.fatal_fault()?.first;
-    fault
-        .delivery
-        .fault
-        .as_ref()?
-        .abort_message
-        .as_ref()
-        .filter(|message| message.to_str().contains("OMP: Error #15"))?;
+    fault.detail()?.abort_message.as_ref().filter(|message| message.to_str().contains("OMP: Error #15"))?;
     let second = scene.own_frames(&fault.at).next()?.location.library?;
     let mut loaded = scene.libraries().loaded().map(|state| state.id);
     let first = loaded.find(|&other| other != second && scene.defines(other, "__kmpc_fork_call"))?;

@@ -12,6 +12,7 @@ mod documentation;
 mod elusive_files;
 mod event_filters;
 mod explain;
+mod explain_formats;
 mod explain_properties;
 mod export;
 mod fault_handlers;

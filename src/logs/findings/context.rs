@@ -1,16 +1,12 @@
 //! Where the program had got to, and which plugins ran, as far as a stack shows.
 
-use std::collections::BTreeSet;
-
 use ldtrace_model::words::file_name;
 use ldtrace_probes::runtimes::{self, RUNTIMES};
-use ldtrace_ui::shell_word;
 
 use super::Draft;
 use crate::logs::facts::Crash;
 use crate::logs::frame::Frame;
-
-const MAX_PLUGINS: usize = 3;
+use crate::rules::{avoidance, plugins_to_blame};
 
 /// The innermost Python frame outside the import machinery and ctypes, as `file.py:12`.
 pub fn python_place(frames: &[Frame]) -> Option<String> {
@@ -137,18 +133,12 @@ fn plugin_file(frame: &Frame) -> Option<String> {
 
 /// Names the plugins that were running, and the settings that avoid them.
 pub fn blame_plugins(frames: &[Frame], draft: &mut Draft) {
-    let mut seen = BTreeSet::new();
-    let files: Vec<_> =
-        frames.iter().filter_map(plugin_file).filter(|file| seen.insert(file.clone())).collect();
-    let mut plugins: Vec<_> = files.iter().filter_map(|file| runtimes::plugin(file)).collect();
-    plugins.sort_by_key(|plugin| !plugin.is_transport());
-    for plugin in plugins.into_iter().take(MAX_PLUGINS) {
-        let role = if plugin.is_transport() { "transport plugin" } else { "plugin" };
-        let name = format!("{} {}", plugin.framework, plugin.name);
-        let setting =
-            format!("{}{}={}", plugin.variable, plugin.framework, shell_word(&format!("^{}", plugin.name)));
+    let files: Vec<_> = frames.iter().filter_map(plugin_file).collect();
+    for (_, plugin) in plugins_to_blame(&files) {
+        // The framework becomes part of a variable's name in a command to try.
         if plugin.framework.chars().all(|character| character.is_ascii_alphanumeric()) {
-            draft.advise(format!("To avoid {role} {}: {setting}", name.trim_start()));
+            let title = format!("{} {}", plugin.framework, plugin.name);
+            draft.advise(avoidance(plugin, title.trim_start(), |_| None));
         }
     }
 }

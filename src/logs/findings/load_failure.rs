@@ -6,10 +6,10 @@ use ldtrace_model::words::file_name;
 use ldtrace_ui::shell_word;
 
 use super::{Draft, context, stack};
-use crate::logs::facts::{Consequence, LoadError, LoadProblem};
+use crate::logs::facts::{Consequence, FailedLoad, LoadProblem};
 use crate::symbols::demangle;
 
-pub fn find(errors: &[LoadError], has_other_failure: bool) -> impl Iterator<Item = Draft<'_>> {
+pub fn find(errors: &[FailedLoad], has_other_failure: bool) -> impl Iterator<Item = Draft<'_>> {
     let has_failure =
         has_other_failure || errors.iter().any(|error| error.consequence <= Consequence::Exception);
     errors.iter().map(move |error| {
@@ -40,7 +40,7 @@ pub fn find(errors: &[LoadError], has_other_failure: bool) -> impl Iterator<Item
     })
 }
 
-fn summary(error: &LoadError) -> String {
+fn summary(error: &FailedLoad) -> String {
     let name = file_name(&error.object);
     match &error.problem {
         LoadProblem::NotFound => format!("{name} was not found"),
@@ -65,7 +65,7 @@ fn summary(error: &LoadError) -> String {
     }
 }
 
-fn advise(error: &LoadError, draft: &mut Draft) {
+fn advise(error: &FailedLoad, draft: &mut Draft) {
     let path = &error.object;
     let advice = match &error.problem {
         LoadProblem::NotFound if path.contains('/') => {

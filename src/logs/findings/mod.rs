@@ -31,12 +31,7 @@ struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn error(kind: Kind, confidence: Confidence, summary: String, origins: Vec<&'a Origin>) -> Self {
-        let (ranks, pids, evidence, notes, advice) = Default::default();
-        let (severity, summary) = (Severity::Error, shortened(summary));
-        Self {
-            finding: Finding { kind, severity, confidence, summary, ranks, pids, evidence, notes, advice },
-            origins,
-        }
+        Self { finding: Finding::new(kind, Severity::Error, confidence, shortened(summary)), origins }
     }
 
     fn clue(&mut self, label: &str, text: impl std::fmt::Display, line: usize) -> &mut Step {
@@ -100,7 +95,7 @@ pub fn diagnose(log: &Log) -> Report {
             .into_iter()
             .collect(),
         processes,
-        loads: log.histories.iter().map(|history| history.objects.len() as u64).sum(),
+        loads: log.histories.all.iter().map(|history| history.objects.len() as u64).sum(),
         ..Report::default()
     }
 }

@@ -10,9 +10,7 @@ use super::groups::Group;
 use super::{Draft, lines, listed};
 use crate::logs::facts::Crash;
 use crate::logs::frame::Frame;
-use crate::rules::with_source;
-
-const MAX_TITLE_NAME_CHARS: usize = 60;
+use crate::rules::{MAX_TITLE_NAME_CHARS, with_source};
 
 /// `function (library)`, with nothing that varies from process to process.
 pub fn title(frame: &Frame) -> String {

@@ -11,8 +11,6 @@ use super::{Draft, context, listed};
 use crate::logs::facts::{Crash, History, Log, Object};
 use crate::logs::frame::Frame;
 
-/// How far the loader's last line may be from a report that has no pid to join them.
-const NEAR_LINES: usize = 12;
 const MAX_MEMBERS: usize = 16;
 
 pub fn find<'a>(group: &Group<'a>, log: &Log) -> Option<Draft<'a>> {
@@ -74,18 +72,8 @@ struct Scene<'a> {
 }
 
 fn scenes<'a>(group: &'a Group, log: &'a Log) -> impl Iterator<Item = Scene<'a>> {
-    group.members.iter().take(MAX_MEMBERS).filter_map(|&crash| {
-        let origin = &crash.origin;
-        let mut histories = log.histories.iter();
-        let history = match origin.pid {
-            Some(_) => histories.find(|history| history.origin.pid == origin.pid),
-            None => histories.rfind(|history| {
-                history.origin.rank == origin.rank
-                    && (history.origin.line..history.origin.line + NEAR_LINES).contains(&origin.line)
-            }),
-        };
-        Some(Scene { crash, history: history? })
-    })
+    let members = group.members.iter().take(MAX_MEMBERS);
+    members.filter_map(|&crash| Some(Scene { crash, history: log.histories.of(&crash.origin)? }))
 }
 
 /// The call that was given a handle and faulted in the loader, and its caller.

@@ -5,7 +5,7 @@ use ldtrace_model::words::file_name;
 use rustc_hash::FxHashMap;
 
 use super::syntax::{group, hex};
-use crate::logs::facts::{History, Object, Origin};
+use crate::logs::facts::{Histories, History, Object, Origin};
 use crate::logs::lines::Line;
 
 macro_rules! openings {
@@ -32,7 +32,7 @@ struct Reader {
     is_closing: bool,
 }
 
-pub fn read(lines: &mut Vec<Line>) -> Vec<History> {
+pub fn read(lines: &mut Vec<Line>) -> Histories {
     let opening = pattern!(concat!(r"[0-9]+:\s+", openings!()));
     let mut readers: FxHashMap<(Option<u32>, Pid), Reader> = FxHashMap::default();
     lines.retain_mut(|line| {
@@ -54,9 +54,7 @@ pub fn read(lines: &mut Vec<Line>) -> Vec<History> {
         line.text = before.trim_end().to_owned().into();
         !line.text.is_empty()
     });
-    let mut histories: Vec<_> = readers.into_values().map(|reader| reader.history).collect();
-    histories.sort_by_key(|history| history.origin.line);
-    histories
+    Histories::new(readers.into_values().map(|reader| reader.history).collect())
 }
 
 impl Reader {

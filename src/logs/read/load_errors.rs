@@ -1,20 +1,23 @@
 //! The errors of glibc's and musl's loaders, wherever a program has quoted them.
+//!
+//! [`crate::load_error`] takes apart a whole message, as `dlerror` gave it. Here nothing marks where one starts or
+//! ends, and it may have lost its quotes or its tail, so finding it is already parsing it.
 
 use super::python::traceback;
 use super::syntax::{group, tagged_origin};
-use crate::logs::facts::{Consequence, LoadError, LoadProblem};
+use crate::logs::facts::{Consequence, FailedLoad, LoadProblem};
 use crate::logs::lines::Line;
 
 /// An error that no more lines than these follow is what the output ended with.
 const LAST_LINES: usize = 3;
 
-pub fn read(lines: &[Line]) -> Vec<LoadError> {
+pub fn read(lines: &[Line]) -> Vec<FailedLoad> {
     let error_at = |(index, line): (usize, &Line)| {
         let (object, problem) = problem(&line.text)?;
         let consequence = consequence(&line.text, lines.len() - index <= LAST_LINES);
         let python =
             if consequence == Consequence::Exception { traceback(&lines[..=index]) } else { Vec::new() };
-        Some(LoadError {
+        Some(FailedLoad {
             origin: tagged_origin(line),
             text: line.text.to_string(),
             object,

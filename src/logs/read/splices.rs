@@ -9,7 +9,8 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::logs::frame::{Fit, Frame, PROCESS_REACH};
+use crate::logs::frame::{Fit, Frame};
+use crate::memory::PROCESS_REACH;
 
 /// These bound the work: for each frame, and for all together.
 const MAX_CANDIDATES: usize = 512;

@@ -5,8 +5,9 @@ use ldtrace_probes::runtimes;
 use regex::Captures;
 
 use crate::logs::facts::Origin;
-use crate::logs::frame::{Frame, PROCESS_REACH};
+use crate::logs::frame::Frame;
 use crate::logs::lines::Line;
+use crate::memory::PROCESS_REACH;
 use crate::symbols::demangle;
 
 pub fn hex(text: &str) -> Option<u64> {

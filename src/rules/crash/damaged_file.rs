@@ -26,8 +26,7 @@ pub fn find_changed_file(scene: &Scene) -> Vec<Draft> {
                 (lowest..range.end.0.saturating_sub(range.start.0)).contains(&access.address.0)
             })
         };
-        let changed =
-            &fault.delivery.fault.as_ref().filter(|_| fault.delivery.sender.is_none())?.changed_files;
+        let changed = &fault.detail().filter(|_| fault.delivery.sender.is_none())?.changed_files;
         let &(id, size) = changed
             .iter()
             .find(|&&(library, _)| involved.contains(&Some(library)) || is_unrelocated(library))?;

@@ -13,7 +13,7 @@ use ldtrace_model::tables::Frame;
 
 use super::draft::Draft;
 use super::scene::Scene;
-use super::script::is_machinery;
+
 use super::symptom::Symptom;
 use super::use_after_dlclose::reused_range;
 use crate::arch::{Machine, Origin};
@@ -65,7 +65,7 @@ fn own_fault(scene: &Scene, fault: &Received) -> Draft {
         outer.find(|frame| frame.location.library != culprit.location.library)
     });
     let mut summary = headline(scene, fault, culprit);
-    let places = scene.whereabouts(&fault.at);
+
     // A library's constructor has no caller of its own.
     let is_called = |caller: &Frame| {
         fault
@@ -79,14 +79,13 @@ fn own_fault(scene: &Scene, fault: &Received) -> Draft {
         summary +=
             &format!(", {} {caller}", if summary.contains("called by") { "from" } else { "called by" });
     }
-    summary.extend(places.iter().map(|place| format!(", {place}")));
+    summary += &scene.places(&fault.at);
 
     let mut draft = Draft::error(Kind::Crash, Confidence::Proven, summary);
     if let Some((register, position)) = bad_argument(scene, fault) {
         let frames = scene.frames(&fault.at);
         // A caller in libc or libffi means that a tail call has hidden the real one.
-        let is_known =
-            |library| !scene.is_system(library) && !is_machinery(scene.tables.library(library), scene.names);
+        let is_known = |library| !scene.is_system(library) && !scene.is_machinery(library);
         let passer = frames.get(1).filter(|frame| frame.location.library.is_some_and(is_known));
         let passer = passer.map(|&frame| format!(", passed by {}", scene.title(frame))).unwrap_or_default();
         let function = scene.title_or_program(frames.first().copied());
@@ -96,7 +95,7 @@ fn own_fault(scene: &Scene, fault: &Received) -> Draft {
         scene,
         [culprit, caller].into_iter().flatten().filter_map(|frame| frame.location.library),
     );
-    if let Some(extension) = fault.delivery.fault.as_ref().and_then(|detail| detail.extension.as_ref()) {
+    if let Some(extension) = fault.detail().and_then(|detail| detail.extension.as_ref()) {
         let library = culprit
             .and_then(|frame| frame.location.library)
             .map_or(scene.process.name(), |id| scene.library_name(id));
@@ -122,7 +121,7 @@ fn own_fault(scene: &Scene, fault: &Received) -> Draft {
 /// The register that held the bad pointer, and which integer or pointer argument that is on every path.
 fn bad_argument(scene: &Scene, fault: &Received) -> Option<(&'static str, u8)> {
     let (frame, register) = (*scene.frames(&fault.at).first()?, fault.access()?.base_register?);
-    let machine = Machine::with_register_count(fault.delivery.fault.as_ref()?.registers.len())?;
+    let machine = Machine::with_register_count(fault.detail()?.registers.len())?;
     match scene.with_flow(frame, |flow| flow.register_at(frame.location.offset, register))? {
         Origin::Argument(position) => Some((machine.register_names.get(usize::from(register))?, position)),
         _ => None,
@@ -148,15 +147,9 @@ fn headline(scene: &Scene, fault: &Received, culprit: Option<Frame>) -> String {
     let is_innermost = scene.frames(&fault.at).first() == culprit.as_ref();
     let who = if is_innermost { scene.title_or_program(culprit) } else { scene.actor(culprit, &fault.at) };
     const UNCAUGHT: &str = "terminate called after throwing an instance of ";
-    let extension =
-        fault.delivery.fault.as_ref().and_then(|detail| detail.extension.as_deref()).unwrap_or_default();
+    let extension = fault.detail().and_then(|detail| detail.extension.as_deref()).unwrap_or_default();
     let frames = scene.frames(&fault.at);
-    let message = fault
-        .delivery
-        .fault
-        .as_ref()
-        .and_then(|detail| detail.abort_message.as_ref())
-        .map(|text| text.to_str());
+    let message = fault.detail().and_then(|detail| detail.abort_message.as_ref()).map(|text| text.to_str());
     let called = frames
         .iter()
         .take_while(|frame| Some(**frame) != culprit)

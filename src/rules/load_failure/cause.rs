@@ -10,19 +10,18 @@ use super::super::draft::Draft;
 use super::super::scene::Scene;
 use super::opened_path;
 use super::search::Search;
-use crate::elf::Linkage;
+
 use crate::libcs;
 use crate::load_error::LoadError;
 use crate::replay::LoaderFailure;
-use crate::symbols::demangle;
 
 const MAX_CHAIN: usize = 16;
-const MAX_LISTED: usize = 4;
 
-struct Attempt<'a> {
-    scene: &'a Scene<'a>,
-    failure: &'a LoaderFailure,
-    draft: Draft,
+/// Each way to fail is a method, which adds notes and advice to the draft and returns the cause in words.
+pub(super) struct Attempt<'a> {
+    pub scene: &'a Scene<'a>,
+    pub failure: &'a LoaderFailure,
+    pub draft: Draft,
 }
 
 pub(super) fn explain(scene: &Scene, failure: &LoaderFailure, confidence: Confidence) -> Draft {
@@ -72,7 +71,7 @@ pub(super) fn explain(scene: &Scene, failure: &LoaderFailure, confidence: Confid
 }
 
 impl Attempt<'_> {
-    fn library_at(&self, path: &str) -> Option<LibraryId> {
+    pub fn library_at(&self, path: &str) -> Option<LibraryId> {
         let libraries = || self.scene.libraries().all().rev().map(|state| state.id);
         let exact = libraries().find(|&id| self.scene.tables.library(id).name.to_str() == path);
         exact
@@ -121,7 +120,7 @@ impl Attempt<'_> {
     }
 
     /// Who needs the name, who needs that, and so on out to what was opened.
-    fn needers(&self, name: &str) -> Vec<LibraryId> {
+    pub fn needers(&self, name: &str) -> Vec<LibraryId> {
         let needer = |name: &str| self.scene.needer_of(name, self.failure.call.as_ref());
         let mut chain: Vec<LibraryId> = Vec::new();
         let mut next = needer(file_name(name));
@@ -132,7 +131,7 @@ impl Attempt<'_> {
         chain
     }
 
-    fn note_chain(&mut self, needers: &[LibraryId], last: &str) {
+    pub fn note_chain(&mut self, needers: &[LibraryId], last: &str) {
         let names: Vec<_> = needers
             .iter()
             .rev()
@@ -183,197 +182,4 @@ impl Attempt<'_> {
         });
         format!("{name} cannot be used: {reason}")
     }
-
-    fn undefined(&mut self, referrer: &str, symbol: &str, version: Option<&str>, is_lookup: bool) -> String {
-        let (scene, name) = (self.scene, demangle(symbol));
-        let wanted = version.map_or(name.clone(), |version| format!("{name} of version {version}"));
-        let id = self.library_at(referrer);
-        let mut start =
-            format!("{} {} {wanted}", file_name(referrer), if is_lookup { "has no" } else { "needs" });
-        if is_lookup {
-            self.draft.note_provenance(scene, id);
-        } else {
-            self.note_chain(&self.needers(referrer), file_name(referrer));
-        }
-        let present = scene
-            .libraries()
-            .all()
-            .filter(|it| it.unloaded.as_ref().is_none_or(|at| at.time_ns >= self.failure.at.time_ns));
-        let present: Vec<_> =
-            present.filter_map(|state| Some((state.id, scene.linkage(state.id)?))).collect();
-
-        if let Some(&(definer, _)) =
-            present.iter().find(|(_, linkage)| linkage.defines(symbol) && version.is_none())
-        {
-            let definer_name = scene.library_name(definer);
-            self.draft.note_provenance(scene, [definer]);
-            self.draft.advise(format!(
-                "Link {} against {definer_name}, or open that with RTLD_GLOBAL.",
-                file_name(referrer)
-            ));
-            return format!(
-                "{start}; {definer_name} defines it, but was opened with RTLD_LOCAL, which hides it"
-            );
-        }
-        if let Some(cause) = id.and_then(|id| self.older_copy(id, &|linkage| linkage.defines(symbol))) {
-            return format!("{start}, {cause}");
-        }
-        let candidates = present.iter().filter(|(other, _)| !is_lookup || Some(*other) == id);
-        if let Some((definer, other)) =
-            candidates.into_iter().find_map(|(id, linkage)| Some((*id, namesake(linkage, symbol)?)))
-        {
-            return start + &self.mismatch(symbol, &other, definer);
-        }
-        let has_class = |class: &str, linkage: &Linkage| linkage.defines(&format!("_ZTV{class}"));
-        if let Some((definer, _)) =
-            symbol.strip_prefix("_ZTI").and_then(|class| present.iter().find(|(_, it)| has_class(class, it)))
-        {
-            self.draft.advise(format!("Build {} with -fno-rtti too.", file_name(referrer)));
-            return format!(
-                "{start}, but {} has that class without it, as -fno-rtti builds do",
-                scene.library_name(*definer)
-            );
-        }
-        if !is_lookup {
-            start += ", which no loaded library defines";
-            self.draft.advise(format!(
-                "Link {} against the library that defines it, in the version that it was built for.",
-                file_name(referrer)
-            ));
-        }
-        start
-    }
-
-    fn mismatch(&mut self, wanted: &str, defined: &str, definer: LibraryId) -> String {
-        let name = self.scene.library_name(definer);
-        self.draft.note(format!("{name} defines {defined}."));
-        self.draft.note_provenance(self.scene, [definer]);
-        let (has_new_strings, is_cpp) =
-            (|symbol: &str| symbol.contains("cxx11"), |symbol: &str| symbol.starts_with("_Z"));
-        let (how, advice) = if is_cpp(wanted) != is_cpp(defined) {
-            let language = if is_cpp(defined) { "C++" } else { "C" };
-            (format!("with {language} linkage"), "Declare it extern \"C\" on both sides.".to_owned())
-        } else if has_new_strings(wanted) != has_new_strings(defined) {
-            let (age, flag) =
-                if has_new_strings(defined) { ("new (cxx11)", 1) } else { ("old (pre-cxx11)", 0) };
-            (
-                format!("for the {age} C++ ABI"),
-                format!("Build what uses {name} with -D_GLIBCXX_USE_CXX11_ABI={flag}."),
-            )
-        } else {
-            (
-                "with other parameter types".into(),
-                format!("Build against the headers of this {name}, with the same C++ library."),
-            )
-        };
-        self.draft.advise(advice);
-        format!(", but {name} defines it {how}")
-    }
-
-    /// A dependency that was already loaded from elsewhere, while the referrer's own search would find one that serves.
-    fn older_copy(&mut self, referrer: LibraryId, serves: &dyn Fn(&Linkage) -> bool) -> Option<String> {
-        let scene = self.scene;
-        let search = Search::new(scene, [referrer]);
-        let (taken, better) = scene.linkage(referrer)?.needed().find_map(|name| {
-            let taken = scene
-                .libraries()
-                .all()
-                .find(|it| scene.linkage(it.id).is_some_and(|it| it.known_as() == Some(name)))?;
-            let serves = |path: &std::path::PathBuf| {
-                scene.names.open(path).and_then(Linkage::of).is_some_and(|it| serves(&it))
-            };
-            Some((taken.id, search.copies_of(name).find(serves)?))
-        })?;
-        let name = scene.library_name(taken);
-        self.draft.note_provenance(scene, [taken]);
-        let why =
-            match (search.rule_for(scene.tables.library(taken).path.as_path()), search.rule_for(&better)) {
-                (Some(first), Some(later)) if first != later => format!("{first} is searched before {later}"),
-                (Some(first), _) => format!("the other was found first, through {first}"),
-                (None, _) => "a process gets only one library of each soname".into(),
-            };
-        self.draft.note(format!("{} has it, but {why}.", better.display()));
-        self.draft.advise(format!("Have that copy loaded first: change the order of loads or of the search path, or set LD_PRELOAD={}", shell_word(&better.to_string_lossy())));
-        Some(format!("but an older copy of {name} that lacks it took that name first"))
-    }
-
-    fn missing_version(&mut self, provider: &str, version: &str, referrer: &str) -> String {
-        let start = format!("{} needs version {version} of {}", file_name(referrer), file_name(provider));
-        self.note_chain(&self.needers(referrer), file_name(referrer));
-        if let Some(cause) = self
-            .library_at(referrer)
-            .and_then(|id| self.older_copy(id, &|linkage| linkage.defines_version(version)))
-        {
-            return format!("{start}, {cause}");
-        }
-        self.draft.note_provenance(self.scene, self.library_at(provider));
-        self.draft.advise(format!(
-            "Use a newer {}, or build {} against this one.",
-            file_name(provider),
-            file_name(referrer)
-        ));
-        format!("{start}, and the copy that was loaded is too old to have it")
-    }
-
-    fn no_static_tls(&mut self, library: &str) -> String {
-        let (scene, name) = (self.scene, file_name(library));
-        self.note_chain(&self.needers(library), name);
-        if !scene.libc().has_spare_static_tls {
-            let path = self.library_at(library).map(|id| scene.tables.library(id).path.to_string());
-            self.draft.advise(preload(path.as_deref().unwrap_or(library)));
-            self.draft.advise(format!("Or build {name} without -ftls-model=initial-exec."));
-            return format!(
-                "{name} needs static TLS, which {} gives only to what is loaded at start-up",
-                scene.libc().name
-            );
-        }
-        let bytes = |id| scene.linkage(id)?.static_tls_bytes();
-        // What is loaded at start-up gets room of its own.
-        let opened = scene
-            .libraries()
-            .all()
-            .filter(|it| scene.loading_call(it).is_some() && scene.library_name(it.id) != name);
-        let mut users: Vec<_> =
-            opened.filter(|it| it.unloaded.is_none()).filter_map(|it| Some((bytes(it.id)?, it.id))).collect();
-        users.sort_unstable_by(|one, other| other.cmp(one));
-        let listed: Vec<_> = users
-            .iter()
-            .take(MAX_LISTED)
-            .map(|&(bytes, id)| format!("{} ({bytes} bytes)", scene.library_name(id)))
-            .collect();
-        if !listed.is_empty() {
-            self.draft.note(format!("The spare static TLS went to {}.", listed.join(", ")));
-        }
-        self.draft.note_provenance(scene, users.first().map(|&(_, id)| id));
-        let largest = users.first().map(|&(_, id)| id).or(self.library_at(library));
-        let path = largest.map_or(library.into(), |id| scene.tables.library(id).path.to_string());
-        self.draft.advise(preload(&path));
-        self.draft.advise("Or make room: GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536");
-        let needs = self
-            .library_at(library)
-            .and_then(bytes)
-            .map(|bytes| format!("{bytes} bytes of "))
-            .unwrap_or_default();
-        let rest = listed
-            .first()
-            .map_or("more than the process has to spare".into(), |user| format!("but {user} had used it up"));
-        format!("{name} needs {needs}static TLS, {rest}")
-    }
-}
-
-/// Another symbol for a function of the same name.
-fn namesake(linkage: &Linkage, symbol: &str) -> Option<String> {
-    let plain = |symbol: &str| demangle(symbol).replace("[abi:cxx11]", "").replace("__cxx11::", "");
-    let name = plain(symbol);
-    // Every mangling spells out the last part of the name, and looking for that is far quicker than demangling.
-    let last = name.rsplit("::").next()?.split(['<', '~']).find(|part| !part.is_empty())?;
-    let finder = memchr::memmem::Finder::new(last);
-    let similar = linkage.definitions().filter(|(other, _)| finder.find(other).is_some());
-    similar
-        .map(|(other, _)| String::from_utf8_lossy(other).into_owned())
-        .find(|other| other != symbol && plain(other) == name)
-}
-
-fn preload(path: &str) -> String {
-    format!("Load {} at start-up, with LD_PRELOAD={}", file_name(path), shell_word(path))
 }

@@ -3,6 +3,8 @@
 mod cause;
 mod null_result;
 mod search;
+mod static_tls;
+mod undefined;
 
 use std::rc::Rc;
 
@@ -165,7 +167,7 @@ fn never_replaced(scene: &Scene) -> Option<Draft> {
             .is_some_and(|id| scene.is_packaged(id))
             && scene.script_line(&failure.at).is_none();
         runtime.map_or(is_stock && failure.at.within.is_some(), |call| !end.is_inside(call))
-            || scene.role == Role::Launcher
+            || scene.standing.role == Role::Launcher
     };
     let failure = errors.loads.iter().rfind(|failure| {
         is_there_but_broken(failure)

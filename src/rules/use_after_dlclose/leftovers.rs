@@ -43,7 +43,7 @@ fn is_shutting_down(scene: &Scene, library: &LibraryState) -> bool {
     });
     let is_stock_plugin = |id| scene.is_packaged(id) && runtimes::plugin(&scene.library_name(id)).is_some();
     is_ending
-        || scene.role == report::Role::Launcher
+        || scene.standing.role == report::Role::Launcher
         || closed_with(scene, library).is_some_and(is_stock_plugin)
 }
 

@@ -4,7 +4,6 @@ mod leftovers;
 mod remains;
 mod takeover;
 
-pub use remains::LIBRARY_REACH;
 pub use takeover::reused_range;
 
 use std::rc::Rc;

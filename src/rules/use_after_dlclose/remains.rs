@@ -1,5 +1,6 @@
 //! What a core can tell without the history: that a library has gone, but not who closed it.
 
+use ldtrace_model::Address;
 use ldtrace_model::event::{AccessKind, Call, Region};
 use ldtrace_model::report::{Confidence, Kind};
 use ldtrace_model::tables::{Frame, FrameKind};
@@ -8,11 +9,8 @@ use super::super::draft::Draft;
 use super::super::scene::Scene;
 use super::{keep_loaded, target_name};
 use crate::libcs;
-use crate::replay::Received;
-
-/// A library is mapped near the others, so an address further away than this was never one's.
-pub const LIBRARY_REACH: u64 = 4 << 30;
-const RTLD_NEXT: u64 = u64::MAX;
+use crate::memory::PROCESS_REACH;
+use crate::replay::{RTLD_NEXT, Received};
 
 pub(super) fn find(scene: &Scene, fault: &Received) -> Option<Draft> {
     let (summary, library) = stale_handle(scene, fault).or_else(|| stale_address(scene, fault))?;
@@ -36,7 +34,8 @@ fn stale_handle(scene: &Scene, fault: &Received) -> Option<(String, Option<Strin
         _ => return None,
     };
     let state = scene.libraries().by_handle(handle).and_then(|id| scene.libraries().get(id));
-    let is_valid = [0, RTLD_NEXT].contains(&handle.0) || state.is_some_and(|state| state.unloaded.is_none());
+    let is_valid =
+        [Address(0), RTLD_NEXT].contains(&handle) || state.is_some_and(|state| state.unloaded.is_none());
     scene.frames(&fault.at).first().filter(|frame| !is_valid && is_system(scene, frame))?;
     let name = state.map(|state| scene.library_name(state.id));
     let what = name
@@ -44,7 +43,7 @@ fn stale_handle(scene: &Scene, fault: &Received) -> Option<(String, Option<Strin
         .map_or("a handle that is not in the link map, most likely a closed one".into(), |name| {
             format!("the handle of {name}, which had been unloaded")
         });
-    let places: String = scene.whereabouts(&open.at).iter().map(|place| format!(", {place}")).collect();
+    let places = scene.places(&open.at);
     Some((format!("{} called {call} on {what}{places}", scene.caller_title(open)), name))
 }
 
@@ -58,7 +57,7 @@ fn stale_address(scene: &Scene, fault: &Received) -> Option<(String, Option<Stri
     let Some(library) = gone else {
         let mut starts =
             scene.libraries().loaded().skip(1).map(|state| scene.tables.library(state.id).range.start);
-        let is_near = starts.any(|start| start.0.abs_diff(access.address.0) < LIBRARY_REACH);
+        let is_near = starts.any(|start| start.0.abs_diff(access.address.0) < PROCESS_REACH);
         let deed = (access.kind == AccessKind::Execute && is_near).then(callback)??;
         return Some((
             format!("{deed} that is no longer mapped: most likely its library was unloaded"),

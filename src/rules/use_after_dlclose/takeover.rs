@@ -30,8 +30,7 @@ pub(super) fn find(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft)
     })?;
 
     let (name, new) = (scene.library_name(old.id), frames[index].location.library?);
-    let target =
-        Location { library: Some(old.id), offset: pointer.0.wrapping_sub(scene.tables.library(old.id).bias) };
+    let target = place_in(scene, old, pointer);
     let summary = format!(
         "{} called {} of {name} after {} had unloaded it, and landed in {}, which had taken its addresses",
         scene.actor(
@@ -84,13 +83,19 @@ pub fn reused_range(scene: &Scene) -> Option<String> {
             stale_pointers(scene, old).find(|it| scene.tables.library(new.id).range.contains(it))?,
         ))
     })?;
-    let target =
-        Location { library: Some(old.id), offset: pointer.0.wrapping_sub(scene.tables.library(old.id).bias) };
+    let target = place_in(scene, old, pointer);
     let [old_name, new_name] = [old.id, new.id].map(|id| scene.library_name(id));
     let function = target_name(scene, old, target);
     Some(format!(
         "{new_name} took the addresses of {old_name}, so a stale pointer to its {function} would have run other code. --quarantine tells whether one did."
     ))
+}
+
+fn place_in(scene: &Scene, library: &LibraryState, pointer: Address) -> Location {
+    Location {
+        library: Some(library.id),
+        offset: pointer.0.wrapping_sub(scene.tables.library(library.id).bias),
+    }
 }
 
 /// The loader calls constructors and destructors at their true addresses.

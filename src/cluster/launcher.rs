@@ -1,8 +1,9 @@
 //! Reads a launcher's command line, to see whether its ranks will start out of ptrace's reach, and where the program is.
 
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use crate::supervisor;
 
 /// Options are written without their dashes, and separated by spaces.
 struct Launcher {
@@ -173,12 +174,14 @@ impl LaunchLine {
     }
 }
 
-/// Launchers also look for a bare name in the current folder, which a shell does not.
-pub fn find_command(program: &str) -> Option<PathBuf> {
-    let folders = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
-    let is_executable =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
-    std::env::split_paths(&folders).chain([".".into()]).map(|folder| folder.join(program)).find(is_executable)
+fn find_command(program: &str) -> Option<PathBuf> {
+    supervisor::find_command(program).or_else(|| in_current_folder(program))
+}
+
+/// Launchers also look for a bare name there, which a shell does not.
+pub fn in_current_folder(program: &str) -> Option<PathBuf> {
+    Some(Path::new(".").join(program))
+        .filter(|path| path.is_file() && supervisor::find_command(program).is_none())
 }
 
 #[cfg(test)]

@@ -47,10 +47,7 @@ impl Plan {
         if line.is_none()
             && let Some(placement) = placement::detect(options.per_rank, options.job.as_deref())
         {
-            let here = Path::new(".").join(&command[0]);
-            if launcher::find_command(&command[0].to_string_lossy())
-                .is_some_and(|found| found == here && found != command[0])
-            {
+            if let Some(here) = launcher::in_current_folder(&command[0].to_string_lossy()) {
                 command[0] = here.into();
             }
             let file = rank_file(output, &placement).or_else(|error| run_untraced(&command, &error))?;

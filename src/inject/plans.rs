@@ -1,34 +1,27 @@
 //! Plans each file once: for this job in memory, and for later ones in the cache.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::rc::Rc;
 
 use ldtrace_model::tables::FileIdentity;
+use ldtrace_probes::layout::FileStamp;
 use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
-use super::{Plan, Wishes};
-use crate::elf::ElfFile;
+use super::{Plan, RecorderImage, Wishes};
+use crate::elf::{ElfFile, stamp_of};
 
 pub struct Plans {
     pub wishes: Wishes,
     known: FxHashMap<FileIdentity, Option<Rc<Plan>>>,
-    /// With the version of ldtrace's own file, since a plan holds code for one build of the recorder.
-    cache: Option<(Cache, Version)>,
-}
-
-/// When a file last changed. Unlike the time of modification, nobody can set it.
-type Version = [i64; 2];
-
-fn version_of(path: &Path) -> Option<Version> {
-    path.metadata().ok().map(|file| [file.ctime(), file.ctime_nsec()])
+    /// With the stamp of ldtrace's own file, since a plan holds code for one build of the recorder.
+    cache: Option<(Cache, FileStamp)>,
 }
 
 impl Plans {
     pub fn new(wishes: Wishes) -> Self {
         let cache = wishes.probes.is_empty().then(Cache::open).flatten();
-        Self { wishes, known: FxHashMap::default(), cache: cache.zip(version_of("/proc/self/exe".as_ref())) }
+        let own_stamp = std::fs::metadata("/proc/self/exe").ok().map(|file| stamp_of(&file));
+        Self { wishes, known: FxHashMap::default(), cache: cache.zip(own_stamp) }
     }
 
     pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {
@@ -40,11 +33,13 @@ impl Plans {
 
     fn cached_or_new(&self, file: &ElfFile) -> Option<Plan> {
         let plan = || Plan::for_file(file, &self.wishes);
-        // An identity misses a rebuild that has no build id and changes only code.
-        let (Some((cache, own_version)), Some(version)) = (&self.cache, version_of(&file.path)) else {
-            return plan();
-        };
-        let build = (env!("CARGO_PKG_VERSION"), super::RecorderImage::get().file.identity, own_version);
-        cache.get_or_make(&(build, file.identity, version, self.wishes.until.map(|place| place as u8)), plan)
+        let Some((cache, own_stamp)) = &self.cache else { return plan() };
+        // An identity alone misses a rebuild that has no build id and changes only code.
+        let stamps = [*own_stamp, file.stamp];
+        let identities = [RecorderImage::get().file.identity, file.identity];
+        cache.get_or_make(
+            &(bytemuck::bytes_of(&stamps), identities, self.wishes.until.map(|place| place as u8)),
+            plan,
+        )
     }
 }

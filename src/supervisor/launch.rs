@@ -125,7 +125,7 @@ impl Job {
 impl LaunchError {
     pub fn of_exec(program: String, errno: i32) -> Self {
         match Errno::from_raw(errno) {
-            Errno::ENOENT if !command_exists(&program) => LaunchError::NotFound { program },
+            Errno::ENOENT if find_command(&program).is_none() => LaunchError::NotFound { program },
             Errno::ENOENT => LaunchError::NoInterpreter { program },
             errno => LaunchError::NotRunnable { program, errno },
         }
@@ -159,13 +159,9 @@ fn seize(pid: Pid) -> Result<(), LaunchError> {
     ptrace::seize(pid).map_err(|errno| LaunchError::PtraceRefused { errno, cause: refusal_cause(pid) })
 }
 
-fn find_command(program: &str) -> Option<PathBuf> {
+pub fn find_command(program: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").filter(|_| !program.contains('/')).unwrap_or_default();
     std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
-pub fn command_exists(program: &str) -> bool {
-    find_command(program).is_some()
 }
 
 fn privileged_command(command: &[OsString]) -> Option<ExecFacts> {

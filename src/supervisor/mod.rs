@@ -19,7 +19,7 @@ mod until;
 mod witness;
 
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
-pub use launch::{Launch, LaunchError, check_ptrace, command_exists};
+pub use launch::{Launch, LaunchError, check_ptrace, find_command};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
 pub use relay::Relay;
 

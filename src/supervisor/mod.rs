@@ -23,6 +23,7 @@ pub use launch::{Launch, LaunchError, check_ptrace, find_command};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
 pub use relay::Relay;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
@@ -63,6 +64,8 @@ pub struct Supervisor {
     has_timed_out: bool,
     oom_kills: OomCounter,
     collector: SyncSender<Message>,
+    /// Waking the collector takes as long as serving a stop, so messages wait until the job runs again.
+    outbox: RefCell<Vec<Message>>,
 }
 
 pub enum Outcome {
@@ -99,6 +102,7 @@ impl Supervisor {
             files,
             job_start_seconds,
             collector,
+            outbox: RefCell::default(),
         };
         match job.untraced.take() {
             Some(facts) => {
@@ -114,6 +118,7 @@ impl Supervisor {
             return Ok(Outcome::TimedOut);
         }
         supervisor.release_busy_processes();
+        supervisor.post();
         job.exec_error().map_or(Ok(Outcome::Ended(ending)), Err)
     }
 
@@ -125,6 +130,7 @@ impl Supervisor {
                 self.on_change(change);
                 handled += 1;
             }
+            self.post();
             if let Some(ending) = self.root_ending {
                 self.drain_all();
                 return ending;
@@ -201,9 +207,13 @@ impl Supervisor {
         }
     }
 
-    /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
     fn send(&self, writer: Writer, content: Content) {
-        _ = self.collector.send(Message { writer, time_ns: message::now_ns(), content });
+        self.outbox.borrow_mut().push(Message { writer, time_ns: message::now_ns(), content });
+    }
+
+    /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
+    fn post(&self) {
+        self.outbox.borrow_mut().drain(..).for_each(|message| _ = self.collector.send(message));
     }
 
     /// Returns whether there was anything.
@@ -222,6 +232,8 @@ impl Supervisor {
     }
 
     fn drain_all(&self) -> bool {
-        self.processes.keys().filter(|&&pid| self.drain(pid)).count() > 0
+        let drained = self.processes.keys().filter(|&&pid| self.drain(pid)).count();
+        self.post();
+        drained > 0
     }
 }

@@ -87,6 +87,7 @@ impl Supervisor {
             _until_dropped,
         };
         self.report(writer, Content::Inspect(Box::new(inspection)));
+        self.post();
         _ = done.recv();
         true
     }

@@ -98,7 +98,7 @@ impl Unwinder {
         map: &impl CodeMap,
         mut visit: impl FnMut(Visit),
     ) -> Unwound {
-        let mut stack = Stack::default();
+        let mut stack = Stack { frames: Vec::with_capacity(16), ..Stack::default() };
         let mut positions = Vec::new();
         let (mut kind, mut descents) = (FrameKind::Innermost, 0);
         for _ in 0..MAX_STEPS {

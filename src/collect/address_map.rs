@@ -1,6 +1,6 @@
 //! Which library is at an address now, or was there last.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -35,8 +35,8 @@ impl Mapped {
 
 #[derive(Clone, Default)]
 pub struct AddressMap {
-    /// By start address.
-    loaded: BTreeMap<u64, Mapped>,
+    /// Sorted by start address. Each frame of each stack is looked up here, which a tree makes much slower.
+    loaded: Vec<Mapped>,
     starts_by_handle: FxHashMap<u64, u64>,
     /// Newest first.
     unloaded: VecDeque<Mapped>,
@@ -46,11 +46,19 @@ pub struct AddressMap {
 impl AddressMap {
     pub fn load(&mut self, handle: u64, library: Mapped) {
         self.starts_by_handle.insert(handle, library.range.start);
-        self.loaded.insert(library.range.start, library);
+        match self.place_of(library.range.start) {
+            Ok(place) => self.loaded[place] = library,
+            Err(place) => self.loaded.insert(place, library),
+        }
+    }
+
+    fn place_of(&self, start: u64) -> Result<usize, usize> {
+        self.loaded.binary_search_by_key(&start, |library| library.range.start)
     }
 
     pub fn unload(&mut self, handle: u64) -> Option<LibraryId> {
-        let library = self.loaded.remove(&self.starts_by_handle.remove(&handle)?)?;
+        let start = self.starts_by_handle.remove(&handle)?;
+        let library = self.loaded.remove(self.place_of(start).ok()?);
         let (id, range) = (library.id, &library.range);
         self.unloaded.retain(|older| older.range.start < range.start || range.end < older.range.end);
         self.unloaded.push_front(library);
@@ -64,11 +72,11 @@ impl AddressMap {
     }
 
     pub fn by_handle(&self, handle: u64) -> Option<&Mapped> {
-        self.loaded.get(self.starts_by_handle.get(&handle)?)
+        self.loaded.get(self.place_of(*self.starts_by_handle.get(&handle)?).ok()?)
     }
 
     pub fn loaded(&self) -> impl Iterator<Item = &Mapped> {
-        self.loaded.values()
+        self.loaded.iter()
     }
 
     /// Those that were unloaded too.
@@ -78,8 +86,8 @@ impl AddressMap {
 
     pub fn loaded_at(&self, address: u64) -> Option<&Mapped> {
         // The vDSO may lie between the loader's segments.
-        let nearest = self.loaded.range(..=address).rev().take(2);
-        nearest.map(|(_, library)| library).find(|library| library.holds(address))
+        let before = &self.loaded[..self.loaded.partition_point(|library| library.range.start <= address)];
+        before.iter().rev().take(2).find(|library| library.holds(address))
     }
 
     pub fn unloaded_at(&self, address: u64) -> Option<&Mapped> {

@@ -38,9 +38,11 @@ impl<W: Write + Seek> TraceWriter<W> {
     }
 
     pub fn write(&mut self, event: &Event, tables: &Tables) -> io::Result<()> {
-        let mut references = Vec::new();
-        event.kind.for_each_reference(|reference| references.push(reference));
-        references.into_iter().try_for_each(|reference| self.define(reference, tables))?;
+        let mut failure = None;
+        event.kind.for_each_reference(|reference| {
+            failure = self.define(reference, tables).err().or(failure.take())
+        });
+        failure.map_or(Ok(()), Err)?;
         self.push(&Item::Event(Cow::Borrowed(event)))?;
         if self.pending.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
@@ -103,9 +105,7 @@ impl<W: Write + Seek> TraceWriter<W> {
     }
 
     fn push(&mut self, item: &Item) -> io::Result<()> {
-        self.pending =
-            postcard::to_extend(item, std::mem::take(&mut self.pending)).map_err(io::Error::other)?;
-        Ok(())
+        postcard::to_io(item, &mut self.pending).map(drop).map_err(io::Error::other)
     }
 
     fn flush_as(&mut self, kind: u8) -> io::Result<()> {

@@ -18,7 +18,7 @@ pub struct Machine {
     pub register_names: &'static [&'static str],
     /// The DWARF numbers of the registers that hold a function's first arguments.
     pub arguments: &'static [u16],
-    pub(super) stack_pointer: u16,
+    pub stack_pointer: u16,
     /// Where a call leaves its return address, if not on the stack.
     pub link_register: Option<u16>,
     /// DWARF numbers that differ from their slots.

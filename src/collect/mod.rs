@@ -11,6 +11,7 @@ mod loads;
 mod narrator;
 pub mod privacy;
 mod records;
+mod repeats;
 mod stacks;
 
 pub use address_map::{AddressMap, Mapped};
@@ -44,6 +45,7 @@ pub struct Collector {
     processes: FxHashMap<Pid, Process>,
     unwinder: Unwinder,
     stack_ids: FxHashMap<Stack, StackId>,
+    last_stack: Option<repeats::LastStack>,
     folder: Folder,
     user_probes: Vec<UserProbe>,
     secrets: Secrets,
@@ -86,6 +88,7 @@ impl Collector {
             processes: FxHashMap::default(),
             unwinder: Unwinder::default(),
             stack_ids: FxHashMap::default(),
+            last_stack: None,
             folder: Folder::default(),
             user_probes,
             secrets: Secrets::default(),
@@ -105,6 +108,7 @@ impl Collector {
         match message.content {
             Content::Records(batch) => {
                 batch.records().for_each(|record| self.on_record(&record));
+                self.last_stack = None;
                 if batch.dropped > 0 {
                     self.emit(at, EventKind::Gap(Gap::DroppedRecords { count: batch.dropped }));
                 }

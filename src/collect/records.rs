@@ -19,6 +19,8 @@ impl Collector {
         let at = self.origin(record.writer, record.header.time_ns);
         let [first, second, third, ..] = record.header.values;
         let (kind, sp) = (record.probe.kind, record.header.sp);
+        self.last_stack
+            .take_if(|_| !matches!(kind, ProbeKind::Dlsym | ProbeKind::Dlvsym | ProbeKind::Return));
         // The handler's own frame is below the probe by the return address that its call pushes.
         let handler_sp = sp.wrapping_sub(arch::CALL_PUSH_BYTES);
         if kind == ProbeKind::ExitHandlerReturn {

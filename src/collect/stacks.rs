@@ -7,6 +7,7 @@ use std::ops::Range;
 use ldtrace_model::event::EventKind;
 use ldtrace_model::tables::{Frame, FrameKind, Stack, StackId};
 
+use super::repeats::LastStack;
 use super::{Collector, Origin};
 use crate::arch::{CALL_PUSH_BYTES, Registers};
 use crate::inject::Record;
@@ -19,9 +20,15 @@ const THREAD_START_FRAMES: usize = 2;
 impl Collector {
     pub(super) fn stack_of(&mut self, at: Origin, record: &Record) -> Option<StackId> {
         let (registers, memory) = record.stack()?;
-        let stack = self.unwind(at, registers, &memory).stack;
         let script = self.calls(at).script.clone();
-        Some(self.intern(Stack { script, ..stack }))
+        let last = self.last_stack.as_ref().filter(|_| script.is_empty());
+        last.and_then(|last| last.id_if_same(record, &memory)).or_else(|| {
+            let Unwound { stack, decided_by, .. } = self.unwind(at, registers, &memory);
+            let words = decided_by.filter(|_| script.is_empty());
+            let id = self.intern(Stack { script, ..stack });
+            self.last_stack = words.map(|words| LastStack::new(record, words, id));
+            Some(id)
+        })
     }
 
     pub(super) fn abandon_left_calls(

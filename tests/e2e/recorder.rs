@@ -139,3 +139,14 @@ fn indirect_branches_arrive_at_landing_pads() {
     let outcome = finish(&mut scratch.traced(&["--probe", "app:main"], &["./app"]));
     assert_eq!(outcome.stdout, format!("{ENDBR64}e9"), "{outcome:#?}");
 }
+
+#[test]
+fn lookups_at_one_depth_keep_their_own_callers() {
+    let scratch = crate::running::built_by("gcc -O2", &["lookups_from_two_places"]);
+    assert_eq!(scratch.trace(&["./lookups_from_two_places"]).ending(), "exit 0");
+    let lookups = scratch.events(&["--stacks", "-e", "dlsym"]);
+    assert!(lookups.len() >= 60);
+    for lookup in lookups {
+        assert_eq!(lookup["stack"][2]["function"], format!("wants_{}", lookup["symbol"].as_str().unwrap()));
+    }
+}

@@ -1,15 +1,18 @@
 //! Walks a thread's stack by the call frame information of its libraries.
 
+mod evaluation;
+
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindContext, UnwindExpression, Value};
+use gimli::UnwindContext;
 use ldtrace_model::Address;
 use ldtrace_model::event::Position;
 use ldtrace_model::tables::{Frame, FrameKind, Location, Omission, Stack};
 use rustc_hash::FxHashMap;
 
-use crate::arch::{self, PC, Registers, SP};
+use self::evaluation::Evaluation;
+use crate::arch::{self, PC, Registers};
 use crate::elf::{ElfFile, FileCode, FrameRule, FrameTables};
 use crate::memory::Memory;
 
@@ -20,7 +23,6 @@ const OUTER_FRAMES: usize = 64;
 const MAX_STEPS: usize = 1 << 22;
 /// Signal handlers may run on other stacks, but damaged frames must not lead round in circles.
 const MAX_STACK_CHANGES: u32 = 64;
-const MAX_EXPRESSION_STEPS: u32 = 100;
 
 /// What is known of the code at an address.
 pub struct Code<'a> {
@@ -38,6 +40,8 @@ pub struct Unwound {
     pub stack: Stack,
     /// The innermost frame's, then each that a signal interrupted.
     pub positions: Vec<Position>,
+    /// The address and value of each return address, if nothing else but the first pc and sp led to this stack.
+    pub decided_by: Option<Vec<(u64, u64)>>,
 }
 
 /// One frame, while its registers are at hand.
@@ -99,13 +103,23 @@ impl Unwinder {
         mut visit: impl FnMut(Visit),
     ) -> Unwound {
         let mut stack = Stack { frames: Vec::with_capacity(16), ..Stack::default() };
-        let mut positions = Vec::new();
+        let (mut positions, mut decided_by) = (Vec::new(), Some(Vec::new()));
         let (mut kind, mut descents) = (FrameKind::Innermost, 0);
         for _ in 0..MAX_STEPS {
             let (Some(pc), Some(sp)) = (registers.pc(), registers.sp()) else { break };
             let code = map.code_at(pc);
             let frame = Frame { location: code.location, kind };
-            let mut step = self.step(&code, frame, &registers, memory, map);
+            let rule = code.file.and_then(|file| Some((file, self.rule(file, frame.lookup_offset())?)));
+            let evaluation =
+                rule.as_ref().map(|(file, rule)| Evaluation { file, rule, registers: &registers, memory });
+            match decided_by.as_mut().zip(evaluation.as_ref().and_then(Evaluation::fixed_return_slot)) {
+                Some((words, slot)) => words.extend(slot.and_then(|slot| Some((slot, memory.word(slot)?)))),
+                None => decided_by = None,
+            }
+            let mut step = match evaluation {
+                Some(evaluation) => evaluation.caller().unwrap_or(Step::Lost),
+                None => self.step_without_tables(&code, frame, &registers, memory, map),
+            };
             if let Step::Caller(caller, FrameKind::Caller | FrameKind::Guessed) = &mut step {
                 caller.set(PC, return_address(caller, map));
             }
@@ -141,10 +155,10 @@ impl Unwinder {
             }
         }
         omit_middle(&mut stack);
-        Unwound { stack, positions }
+        Unwound { stack, positions, decided_by }
     }
 
-    fn step(
+    fn step_without_tables(
         &mut self,
         code: &Code,
         frame: Frame,
@@ -152,11 +166,6 @@ impl Unwinder {
         memory: &dyn Memory,
         map: &impl CodeMap,
     ) -> Step {
-        if let Some(file) = code.file
-            && let Some(rule) = self.rule(file, frame.lookup_offset())
-        {
-            return Evaluation { file, rule: &rule, registers, memory }.caller().unwrap_or(Step::Lost);
-        }
         let machine = registers.machine();
         if let Some(interrupted) = machine.interrupted_by_signal(registers, memory) {
             return Step::Caller(interrupted, FrameKind::Interrupted);
@@ -227,87 +236,5 @@ fn omit_middle(stack: &mut Stack) {
         stack.frames.drain(INNER_FRAMES..INNER_FRAMES + excess);
         stack.omitted.get_or_insert(Omission { before_frame: INNER_FRAMES as u32, count: 0 }).count +=
             excess as u32;
-    }
-}
-
-/// One rule, applied to one frame.
-struct Evaluation<'a> {
-    file: &'a ElfFile,
-    rule: &'a FrameRule,
-    registers: &'a Registers,
-    memory: &'a dyn Memory,
-}
-
-impl Evaluation<'_> {
-    fn caller(&self) -> Option<Step> {
-        let cfa = match &self.rule.cfa {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                self.registers.get(register.0)?.wrapping_add_signed(*offset)
-            }
-            CfaRule::Expression(expression) => self.expression(expression, None)?,
-        };
-        let mut caller = self.registers.preserved();
-        caller.set(SP, Some(cfa));
-        for (register, rule) in &self.rule.registers {
-            caller.set(register.0, self.recover(register.0, rule, cfa));
-        }
-        let machine = self.registers.machine();
-        let column = self.rule.return_address;
-        let pc = match self.rule.registers.iter().find(|(register, _)| *register == column) {
-            None if machine.link_register.is_some() => self.registers.get(column.0)?,
-            None | Some((_, RegisterRule::Undefined)) => return Some(Step::Outermost),
-            Some(_) => caller.get(column.0)?,
-        };
-        caller.set(PC, Some(pc));
-        Some(match (self.rule.is_signal_frame, pc) {
-            (true, _) => Step::Caller(caller, FrameKind::Interrupted),
-            (false, 0) => Step::Outermost,
-            (false, _) => Step::Caller(caller, FrameKind::Caller),
-        })
-    }
-
-    fn recover(&self, register: u16, rule: &RegisterRule<usize>, cfa: u64) -> Option<u64> {
-        match rule {
-            RegisterRule::SameValue => self.registers.get(register),
-            // In an x86-64 epilogue the slot is already popped, so a copy of the stack lacks it and the register has it.
-            RegisterRule::Offset(offset)
-                if self.registers.machine().link_register.is_none()
-                    && Some(cfa.wrapping_add_signed(*offset)) < self.registers.sp() =>
-            {
-                self.registers.get(register)
-            }
-            RegisterRule::Offset(offset) => self.memory.word(cfa.wrapping_add_signed(*offset)),
-            RegisterRule::ValOffset(offset) => Some(cfa.wrapping_add_signed(*offset)),
-            RegisterRule::Register(other) => self.registers.get(other.0),
-            RegisterRule::Expression(expression) => self.memory.word(self.expression(expression, Some(cfa))?),
-            RegisterRule::ValExpression(expression) => self.expression(expression, Some(cfa)),
-            _ => None,
-        }
-    }
-
-    fn expression(&self, expression: &UnwindExpression<usize>, cfa: Option<u64>) -> Option<u64> {
-        let tables = FrameTables::of(self.file)?;
-        let mut evaluation = expression.get(&tables.section).ok()?.evaluation(self.rule.encoding);
-        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
-        if let Some(cfa) = cfa {
-            evaluation.set_initial_value(cfa);
-        }
-        let mut state = evaluation.evaluate().ok()?;
-        loop {
-            state = match state {
-                EvaluationResult::Complete => break,
-                EvaluationResult::RequiresMemory { address, .. } => {
-                    evaluation.resume_with_memory(Value::Generic(self.memory.word(address)?)).ok()?
-                }
-                EvaluationResult::RequiresRegister { register, .. } => {
-                    evaluation.resume_with_register(Value::Generic(self.registers.get(register.0)?)).ok()?
-                }
-                _ => return None,
-            };
-        }
-        match evaluation.as_result().first()?.location {
-            gimli::Location::Address { address } => Some(address),
-            _ => None,
-        }
     }
 }

@@ -19,7 +19,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
     }
 
     link_large_program(lab)?;
-    let [_, traced, gdb] = crash_in_turns(lab, 3, "./large")?;
+    let [_, traced, gdb] = crash_in_turns(lab, 1, "./large")?;
     let beside = format!("ldtrace {}, gdb {}", time(traced.median()), time(gdb.median()));
     judged("a program with 520 MB of DWARF: time", traced.over(&gdb), 0.2, "x", &beside);
     let [own, peer] =

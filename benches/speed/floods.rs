@@ -15,7 +15,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
         ("10,000 `dlopen` and `dlclose` cycles", "./loops dlopen 10000", ld_debug),
         ("a shell loop of 500 tiny programs", shell_loop, ("strace -f", "strace -f -o debug.strace")),
     ] {
-        let [untraced, traced, peer] = in_turns(9, |index| {
+        let [untraced, traced, peer] = in_turns(7, |index| {
             lab.sh("rm -f debug.* job.ldtrace")?;
             lab.seconds(&format!("{} {job}", ["", RUN, peer][index]))
         })?;

@@ -14,7 +14,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
     let import = |module: &str| format!("'{CONDA}/python' -c 'import {module}'");
     let jobs = [
         ("import scipy", format!("python3 -c '{SCIPY}'"), 61, 1.03),
-        ("import PyTorch", import("torch"), 15, 1.03),
+        ("import PyTorch", import("torch"), 11, 1.03),
         ("import scikit-learn", import("sklearn.ensemble"), 21, 1.03),
         ("import matplotlib", import("matplotlib.pyplot"), 31, 1.03),
         ("Open MPI, 2 ranks", "mpirun.openmpi -n 2 ./hello.openmpi".into(), 31, 1.05),

@@ -62,6 +62,7 @@ pub struct Supervisor {
     job_start_seconds: u64,
     deadline: Option<Instant>,
     has_timed_out: bool,
+    busy_tick: Duration,
     oom_kills: OomCounter,
     collector: SyncSender<Message>,
     /// Waking the collector takes as long as serving a stop, so messages wait until the job runs again.
@@ -80,6 +81,7 @@ impl Supervisor {
         launch: Launch,
         wishes: Wishes,
         timeout: Option<Duration>,
+        is_rank: bool,
         files: Arc<FileStore>,
         collector: SyncSender<Message>,
     ) -> Result<Outcome, LaunchError> {
@@ -98,6 +100,8 @@ impl Supervisor {
             plans,
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             has_timed_out: false,
+            // Ranks leave no core free, so each wake-up is taken from the job.
+            busy_tick: if is_rank { IDLE_TICK } else { BUSY_TICK },
             oom_kills: OomCounter::start(),
             files,
             job_start_seconds,
@@ -123,7 +127,7 @@ impl Supervisor {
     }
 
     fn follow_to_the_end(&mut self) -> Ending {
-        let mut next_tick = Instant::now() + BUSY_TICK;
+        let mut next_tick = Instant::now() + self.busy_tick;
         loop {
             let mut handled = 0;
             for change in std::iter::from_fn(ptrace::next_change).take(STOPS_PER_TURN) {
@@ -140,7 +144,7 @@ impl Supervisor {
             if Instant::now() >= next_tick {
                 self.adopt_orphans();
                 self.forget_unstoppable_threads();
-                next_tick = Instant::now() + if self.drain_all() { BUSY_TICK } else { IDLE_TICK };
+                next_tick = Instant::now() + if self.drain_all() { self.busy_tick } else { IDLE_TICK };
             }
             let patience =
                 if handled == STOPS_PER_TURN { Duration::ZERO } else { next_tick - Instant::now() };

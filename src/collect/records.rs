@@ -219,14 +219,16 @@ impl Collector {
         let name = ["path", "argv", "envp"].get(argument.wrapping_sub(1) as usize);
         let index = if index == WHOLE_ARGUMENT { String::new() } else { format!("[{index}]") };
         let bad_pointer = name.map(|name| (format!("{name}{index}"), Address(pointer)));
-        let (path, errno, stack) =
-            (record.texts[0].into(), (result as i32).wrapping_neg(), self.stack_of(at, record));
+        // A whole command line is easily given in place of the path.
+        let path = self.secrets.command_line([record.texts[0]].into_iter()).remove(0);
+        let (errno, stack) = ((result as i32).wrapping_neg(), self.stack_of(at, record));
         self.emit(at, EventKind::ExecFailed { path, errno, bad_pointer, stack });
     }
 
     fn on_environment_change(&mut self, at: Origin, record: &Record, function: &str) {
         let string = (record.probe.kind == ProbeKind::Putenv)
             .then(|| self.process(at).map.locate(record.header.values[0]));
+        self.secrets.add(record.texts[0], record.texts[1]);
         let (name, stack) = (record.texts[0].into(), self.stack_of(at, record));
         self.emit(at, EventKind::ChangeEnvironment { function: function.into(), name, string, stack });
     }

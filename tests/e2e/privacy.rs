@@ -166,3 +166,25 @@ fn credentials_stay_out_of_the_diagnosis_of_a_core() {
     }
     assert_prints_clean(&scratch, &format!("core -v --trace {TRACE} core"));
 }
+
+#[test]
+fn a_credential_that_the_job_sets_itself_stays_out_of_abort_text_and_failed_execs() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "job.cpp",
+        r#"#include <stdexcept>
+        #include <unistd.h>
+        int main() {
+            setenv("API_TOKEN", "planted-by-setenv", 1);
+            execl("upload planted-by-setenv", "upload", nullptr);
+            throw std::runtime_error("refused planted-by-setenv");
+        }"#,
+    );
+    scratch.sh("g++ -include stdlib.h job.cpp -o job");
+    assert_eq!(scratch.trace(&["./job"]).ending(), "SIGABRT");
+    let shown = scratch.ldtrace(&["events", TRACE]).stdout + &scratch.report_text();
+    assert!(
+        shown.contains("upload <hidden>") && shown.contains("refused <hidden>") && !shown.contains("planted"),
+        "{shown}"
+    );
+}

@@ -150,3 +150,16 @@ fn lookups_at_one_depth_keep_their_own_callers() {
         assert_eq!(lookup["stack"][2]["function"], format!("wants_{}", lookup["symbol"].as_str().unwrap()));
     }
 }
+
+#[test]
+fn a_job_that_forbids_reading_the_processors_clock_is_still_recorded() {
+    let scratch = crate::support::Scratch::new();
+    scratch.write(
+        "job.c",
+        "#include <dlfcn.h>\n#include <sys/prctl.h>\n\
+         int main(void) { return prctl(PR_SET_TSC, PR_TSC_SIGSEGV) || !dlsym(RTLD_DEFAULT, \"puts\"); }",
+    );
+    scratch.sh("gcc job.c -o job && ./job");
+    assert_eq!(scratch.trace(&["./job"]).ending(), "exit 0");
+    assert_eq!(scratch.events(&["-e", "dlsym"]).len(), 1);
+}

@@ -61,7 +61,12 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         }
         ProbeKind::CreateThreadKey => record.stack = (second != 0).then(|| stack::rationed(context)),
         ProbeKind::Setenv | ProbeKind::Unsetenv | ProbeKind::Putenv => {
-            record.texts[0] = peek::text(first).split(|&byte| byte == b'=').next().unwrap_or_default();
+            // The value is never stored. It is passed on so that a credential can be hidden wherever it turns up.
+            let mut parts = peek::text(first).splitn(2, |&byte| byte == b'=');
+            record.texts = [(); 2].map(|()| parts.next().unwrap_or_default());
+            if probe.kind == ProbeKind::Setenv {
+                record.texts[1] = peek::text(second);
+            }
             record.stack = Some(stack::rationed(context));
         }
         ProbeKind::ExecFailed => {

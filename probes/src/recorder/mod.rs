@@ -60,3 +60,8 @@ fn switch_off() {
     // SAFETY: one aligned word; a thread that still sees the old value writes to a ring that stays mapped.
     unsafe { (&raw mut (*CONFIG.get()).ring).write_volatile(0) }
 }
+
+fn ask_the_kernel_for_the_time() {
+    // SAFETY: one aligned word; a thread that still sees the old value may still use it.
+    unsafe { (&raw mut (*CONFIG.get()).clock_gettime).write_volatile(0) }
+}

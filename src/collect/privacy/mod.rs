@@ -50,7 +50,7 @@ impl Secrets {
         entries.into_iter().filter_map(name_and_value).for_each(|(name, value)| self.add(name, value));
     }
 
-    fn add(&mut self, name: &[u8], value: &[u8]) {
+    pub fn add(&mut self, name: &[u8], value: &[u8]) {
         // `PWD` and `SSH_AUTH_SOCK` hold paths, and `GIT_AUTHOR_NAME` a word that paths may have.
         let is_secret = (MIN_SECRET_BYTES..=MAX_ARGUMENT_BYTES).contains(&value.len())
             && !value.starts_with(b"/")
@@ -112,6 +112,7 @@ mod tests {
             &["podman", "run", "-eANY=hunter2"],
             &["podman", "login", "-p", "hunter2"],
             &["git", "clone", "https://me:hunter2@example.org/x"],
+            &["app", "db://me:hunter2?(,x@host"],
             &["curl", "https://example.org/?a=1&access_token=hunter2"],
             &["curl", "https://example.org/?X-Amz-Signature=hunter2"],
             &["curl", "-H", "Authorization: Bearer hunter2"],

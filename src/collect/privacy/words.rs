@@ -56,8 +56,21 @@ fn is_separator(byte: &u8) -> bool {
     byte.is_ascii_whitespace() || b";&?,(".contains(byte)
 }
 
+/// A password may hold any of the separators of words.
+fn without_url_user(text: &[u8]) -> Vec<u8> {
+    let mut kept = Vec::with_capacity(text.len());
+    for run in text.split_inclusive(u8::is_ascii_whitespace) {
+        match memmem::find(run, b"://").map(|scheme_end| run.split_at(scheme_end + 3)) {
+            Some((scheme, rest)) if rest.contains(&b'@') => return [&kept, scheme, HIDDEN].concat(),
+            _ => kept.extend(run),
+        }
+    }
+    kept
+}
+
 /// There is no telling where a secret ends, so all that follows the start of one is hidden.
 fn hide_rest(text: &[u8], mut start_of_secret: impl FnMut(&[u8]) -> Option<usize>) -> Vec<u8> {
+    let text = &without_url_user(text);
     let mut kept = Vec::with_capacity(text.len());
     for piece in text.split_inclusive(is_separator) {
         let word = piece.split(is_separator).next().unwrap_or_default();
@@ -114,17 +127,15 @@ impl Scrubber {
     }
 }
 
-/// Where the value of a secret name, the user in a URL or a token starts.
+/// Where the value of a secret name or a token starts.
 fn start_within(word: &[u8], is_secret: impl Fn(&[u8], u8) -> bool) -> Option<usize> {
-    let user_start = memmem::find(word, b"://").map(|scheme_end| scheme_end + 3);
-    let in_url = user_start.filter(|&start| word[start..].contains(&b'@'));
     let mut name_start = 0;
     let value = memchr::memchr2_iter(b'=', b':', word).find(|&end| {
         let name = &word[std::mem::replace(&mut name_start, end + 1)..end];
         // `key==0` and `Token::next` are code.
         word.get(end + 1) != Some(&word[end]) && !name.contains(&b'/') && is_secret(name, word[end])
     });
-    [value.map(|end| end + 1), in_url, start_of_token(word)].into_iter().flatten().min()
+    [value.map(|end| end + 1), start_of_token(word)].into_iter().flatten().min()
 }
 
 fn start_of_token(word: &[u8]) -> Option<usize> {

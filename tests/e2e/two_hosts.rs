@@ -107,7 +107,9 @@ fn other_ways_to_launch_on_slurm() {
         ),
         (
             "abort",
-            &format!("srun -N2 --mpi=pmi2 ldtrace run -o abort.ldtrace -- {abort}"),
+            &format!(
+                "srun -N2 --mpi=pmi2 sh -c 'exec ldtrace run -o abort.ldtrace -- {abort} 2>>said'; cat said"
+            ),
             &["called MPI_Abort with code 7"],
         ),
         ("saved", "ldtrace report abort.ldtrace", &["called MPI_Abort with code 7", "rank 1 (pid"]),

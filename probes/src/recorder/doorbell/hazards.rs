@@ -32,9 +32,11 @@ pub fn before_prctl(option: u64, mode: u64, filter: u64) {
     const STRICT: u64 = 1;
     const FILTER: u64 = 2;
     const SET_TSC: u32 = 26;
+    // The vDSO's clock reads that counter, which may fault from now on.
+    if option as u32 == SET_TSC {
+        crate::recorder::ask_the_kernel_for_the_time();
+    }
     match (option as u32, mode, filter) {
-        // The vDSO's clock reads that counter, which may fault from now on.
-        (SET_TSC, ..) => return crate::recorder::ask_the_kernel_for_the_time(),
         (SET_SECCOMP, STRICT, _) => ring(Request::CheckFilter, 0),
         (SET_SECCOMP, FILTER, 1..) => ring(Request::CheckFilter, filter),
         _ => return,

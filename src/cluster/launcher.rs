@@ -74,6 +74,19 @@ fn stem(program: &str) -> &str {
     Path::new(program).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
 
+/// The first word that is not surely a wrapper's. An option that may take the next word as its value is not passed.
+fn after_wrappers(words: &[String]) -> Option<usize> {
+    let is_wrapper = |word: &str| WRAPPERS.contains(&ldtrace_model::words::file_name(word));
+    let is_number = |word: &str| word.trim_end_matches(['s', 'm', 'h', 'd']).parse::<u32>().is_ok();
+    let is_setting = |index: usize, word: &str| {
+        let has_number = word.ends_with(|last: char| last.is_ascii_digit())
+            || words.get(index + 1).is_some_and(|next| is_number(next));
+        let is_assignment = word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
+        index > 0 && (is_number(word) || is_assignment || (word.starts_with('-') && has_number))
+    };
+    words.iter().enumerate().position(|(index, word)| !is_wrapper(word) && !is_setting(index, word))
+}
+
 /// A command that starts with a launcher, or with wrappers and then a launcher.
 pub struct LaunchLine {
     words: Vec<String>,
@@ -85,10 +98,8 @@ pub struct LaunchLine {
 impl LaunchLine {
     pub fn of(command: &[OsString]) -> Option<Self> {
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let searched = if WRAPPERS.contains(&stem(words.first()?)) { words.len() } else { 1 };
-        let (start, launcher) = (0..searched).find_map(|index| {
-            Some((index, LAUNCHERS.iter().find(|launcher| launcher.names.contains(&stem(&words[index])))?))
-        })?;
+        let start = after_wrappers(&words)?;
+        let launcher = LAUNCHERS.iter().find(|launcher| launcher.names.contains(&stem(&words[start])))?;
         Some(Self { words, launcher, start })
     }
 
@@ -209,7 +220,15 @@ mod tests {
         ] {
             assert_eq!(line(command).unwrap().reach_if(false), expected, "{command}");
         }
-        assert!(line("python3 srun").is_none());
+        for command in [
+            "python3 srun",
+            "timeout 5 echo srun.log x",
+            "time -o srun.log app x",
+            "env A=1 python3 job.py mpirun x",
+            "time.sh srun x",
+        ] {
+            assert!(line(command).is_none(), "{command}");
+        }
     }
 
     #[test]

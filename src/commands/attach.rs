@@ -7,7 +7,7 @@ use ldtrace_model::trace::{Attachment, Head};
 use ldtrace_ui::shell_word;
 
 use super::keep_names::keep_names;
-use super::output::TraceFile;
+use super::output::{TraceFile, footer};
 use super::recording::head_of_this_machine;
 use super::{answer, say};
 use crate::cluster::step;
@@ -62,24 +62,21 @@ pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
         file.write(|writer| writer.write(event, &tables));
     }
     let mut report = rules::diagnose(&head, &job, &tables, &symbolizer);
-    let footer = match file.finish(&report).inspect(|path| keep_names(path, &tables, &symbolizer)) {
-        // A thousand nodes would each print their own tree.
-        Ok(path) if head.placement.is_some() => {
-            let folder = path.parent().unwrap_or(&path).to_string_lossy();
-            if step::is_first_task() {
-                say(format_args!(
-                    "each node saves what it saw; to read them as one, run: ldtrace report {}",
-                    shell_word(&folder)
-                ));
-            }
-            return Ok(());
+    let saved = file.finish(&report).inspect(|path| keep_names(path, &tables, &symbolizer));
+    // A thousand nodes would each print their own tree.
+    if let (Ok(path), Some(_)) = (&saved, &head.placement) {
+        let folder = path.parent().unwrap_or(path).to_string_lossy();
+        if step::is_first_task() {
+            say(format_args!(
+                "each node saves what it saw; to read them as one, run: ldtrace report {}",
+                shell_word(&folder)
+            ));
         }
-        Ok(path) => format!("; trace: {}", shell_word(&path.to_string_lossy())),
-        Err(error) => format!("; {error:#}"),
-    };
+        return Ok(());
+    }
     report.suppress(&options.filter.suppress);
     answer(&report, options.form, |text, report, verbose| {
-        ldtrace_ui::report::write(text, report, verbose, &footer)
+        ldtrace_ui::report::write(text, report, verbose, &footer(&saved))
     })
 }
 

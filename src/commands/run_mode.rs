@@ -10,7 +10,7 @@ use ldtrace_model::trace::Placement;
 
 use super::output::{TraceFile, fresh_name};
 use super::say;
-use crate::cli::Run;
+use crate::cli::{self, Run};
 use crate::cluster::launcher::{self, LaunchLine, Reach};
 use crate::cluster::{folder, placement, wrap};
 use crate::supervisor;
@@ -31,74 +31,91 @@ pub enum Mode {
     },
 }
 
+impl Mode {
+    pub fn is_rank(&self) -> bool {
+        matches!(self, Self::Rank(_))
+    }
+}
+
+/// What this ldtrace itself runs and saves.
 pub struct Plan {
-    pub mode: Mode,
     pub command: Vec<OsString>,
     pub timeout: Option<Duration>,
     pub file: TraceFile,
 }
 
-impl Plan {
-    pub fn new(options: &Run) -> anyhow::Result<Self> {
-        let (mut command, timeout, output) =
-            (options.command.clone(), options.timeout, options.output.as_deref());
-        // A shell or a driver in a step has a rank's variables too, but a rank is no launcher.
-        let line = LaunchLine::of(&command).filter(|_| !options.per_rank);
-        if line.is_none()
-            && let Some(placement) = placement::detect(options.per_rank, options.job.as_deref())
-        {
-            if let Some(here) = launcher::in_current_folder(&command[0].to_string_lossy()) {
-                command[0] = here.into();
-            }
-            let file = rank_file(output, &placement).or_else(|error| run_untraced(&command, &error))?;
-            return Ok(Self { mode: Mode::Rank(placement), command, timeout, file });
-        }
-        let line = line.filter(|_| !command.iter().any(is_ldtrace));
-        let mode = match line.as_ref().map(|line| (line, line.reach())) {
-            Some((line, Reach::Remote { program })) => return Self::around_ranks(options, line, program),
-            Some((line, Reach::InDoubt { word })) => {
-                Mode::Blind { advice: wrap::advice(line, &command, word) }
-            }
-            _ => Mode::Whole,
-        };
-        Ok(Self { mode, file: TraceFile::open(output, &command[0])?, command, timeout })
+pub fn choose(options: &Run) -> anyhow::Result<(Mode, Plan)> {
+    let command = &options.command;
+    // A shell or a driver in a step has a rank's variables too, but a rank is no launcher.
+    let line = LaunchLine::of(command).filter(|_| !options.per_rank);
+    if line.is_none()
+        && let Some(placement) = placement::detect(options.per_rank, options.job.as_deref())
+    {
+        return as_rank(options, placement);
     }
+    if let Some(complaint) = complaints_of_debug_folders(options).next() {
+        anyhow::bail!(complaint);
+    }
+    let line = line.filter(|_| !command.iter().any(is_ldtrace));
+    let mode = match line.as_ref().map(|line| (line, line.reach())) {
+        Some((line, Reach::Remote { program })) => return around_ranks(options, line, program),
+        Some((line, Reach::InDoubt { word })) => Mode::Blind { advice: wrap::advice(line, command, word) },
+        _ => Mode::Whole,
+    };
+    Ok((mode, unchanged(options, TraceFile::open(options.output.as_deref(), &command[0])?)))
+}
 
-    fn around_ranks(options: &Run, line: &LaunchLine, program: usize) -> anyhow::Result<Self> {
-        let name = fresh_name(&options.command[program]);
-        let job = name.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
-        let folder = std::path::absolute(options.output.as_ref().unwrap_or(&name))?;
-        let file = TraceFile::open(Some(Path::new("/dev/null")), name.as_os_str())?;
-        // The job may have waited for days to start, so it runs whatever happens.
-        if let Err(error) = folder::create(&folder) {
-            let advice = format!(
-                "the ranks were not traced, because the folder {} cannot be made ({error}); choose a place with -o",
-                folder.display()
-            );
-            say(&advice);
-            let (command, timeout) = (options.command.clone(), options.timeout);
-            return Ok(Self { mode: Mode::Blind { advice }, command, timeout, file });
-        }
-        say(format_args!(
-            "the ranks start out of ptrace's reach, so each gets an ldtrace of its own in front of {}",
-            options.command[program].display()
-        ));
-        Ok(Self {
-            command: wrap::around_program(
-                line,
-                &options.command,
-                program,
-                &rank_arguments(options, &job, &folder),
-            )?,
-            mode: Mode::Launcher { folder, job },
-            timeout: options.timeout.map(|timeout| timeout.saturating_add(LAUNCHER_GRACE)),
-            file,
-        })
+fn unchanged(options: &Run, file: TraceFile) -> Plan {
+    Plan { command: options.command.clone(), timeout: options.timeout, file }
+}
+
+fn as_rank(options: &Run, placement: Placement) -> anyhow::Result<(Mode, Plan)> {
+    // One host that lacks a folder must not end the job.
+    complaints_of_debug_folders(options).for_each(say);
+    let mut command = options.command.clone();
+    if let Some(here) = launcher::in_current_folder(&command[0].to_string_lossy()) {
+        command[0] = here.into();
     }
+    let file =
+        rank_file(options.output.as_deref(), &placement).or_else(|error| run_untraced(&command, &error))?;
+    Ok((Mode::Rank(placement), Plan { command, timeout: options.timeout, file }))
+}
+
+fn complaints_of_debug_folders(options: &Run) -> impl Iterator<Item = String> {
+    options.symbols.debug_dir.iter().filter_map(|path| {
+        let error = cli::existing_folder(path.clone()).err()?;
+        Some(format!("cannot use --debug-dir {}: {error}", path.display()))
+    })
+}
+
+fn around_ranks(options: &Run, line: &LaunchLine, program: usize) -> anyhow::Result<(Mode, Plan)> {
+    let name = fresh_name(&options.command[program]);
+    let job = name.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
+    let folder = std::path::absolute(options.output.as_ref().unwrap_or(&name))?;
+    // The job may have waited for days to start, so it runs whatever happens.
+    if let Err(error) = folder::create(&folder) {
+        let advice = format!(
+            "the ranks were not traced, because the folder {} cannot be made ({error}); choose a place with -o",
+            folder.display()
+        );
+        say(&advice);
+        return Ok((Mode::Blind { advice }, unchanged(options, TraceFile::none())));
+    }
+    say(format_args!(
+        "the ranks start out of ptrace's reach, so each gets an ldtrace of its own in front of {}",
+        options.command[program].display()
+    ));
+    let own = rank_arguments(options, &job, &folder);
+    let plan = Plan {
+        command: wrap::around_program(line, &options.command, program, &own)?,
+        timeout: options.timeout.map(|timeout| timeout.saturating_add(LAUNCHER_GRACE)),
+        file: TraceFile::none(),
+    };
+    Ok((Mode::Launcher { folder, job }, plan))
 }
 
 fn rank_arguments(options: &Run, job: &str, folder: &Path) -> Vec<OsString> {
-    let mut own: Vec<OsString> = ["run", "--per-rank", "--job", job, "-o"].map(Into::into).into();
+    let mut own: Vec<OsString> = ["run", "--per-rank", "-J", job, "-o"].map(Into::into).into();
     own.push(folder.into());
     own.extend(options.timeout.map(|timeout| format!("--timeout={}ms", timeout.as_millis()).into()));
     let until = options.until.and_then(|place| place.to_possible_value());

@@ -23,6 +23,9 @@ fn filters_select_from_the_whole_timeline() {
     check(&["--event", "exec,load"], &|event| matches!(text(event, "event"), "exec" | "load"));
     check(&["--pid", &all[0]["pid"].to_string()], &|event| event["pid"] == all[0]["pid"]);
     check(&["--rank", "0,1"], &|event| event["rank"].is_u64());
+    check(&["--rank", "1-3,7"], &|event| event["rank"] == 1);
+    check(&["--rank", "0-1"], &|event| event["rank"].is_u64());
+    assert!(scratch.ldtrace(&["events", "--rank", "3-1", TRACE]).stderr.contains("such as 0-3,7"));
     check(&["--library", "libucp"], &|event| text(event, "path").contains("libucp"));
     check(&["--symbol", "hwloc_"], &|event| {
         ["symbol", "function"].iter().any(|key| text(event, key).contains("hwloc_"))

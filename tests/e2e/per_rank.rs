@@ -120,3 +120,15 @@ fn the_events_of_a_whole_folder_come_without_complaint() {
     let outcome = scratch.ldtrace(&["events", "-e", "exit", TRACE]);
     assert_eq!((&*outcome.stderr, outcome.stdout.lines().count()), ("", 4));
 }
+
+/// An `srun` that prints its arguments and starts nothing.
+fn around_idle_srun(scratch: &Scratch, arguments: &str) -> Outcome {
+    scratch.write("srun", "#!/bin/sh\necho \"$@\"\n").sh("chmod +x srun");
+    scratch.ldtrace(&Vec::from_iter(arguments.split(' ')))
+}
+
+#[test]
+fn without_a_folder_for_the_ranks_no_trace_is_named() {
+    let outcome = around_idle_srun(&Scratch::new(), "run -o /proc/job -- ./srun app");
+    assert!(outcome.stdout == "app\n" && outcome.stderr.ends_with("; no trace was saved\n"), "{outcome:#?}");
+}

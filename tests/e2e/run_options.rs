@@ -1,4 +1,4 @@
-//! `--timeout` and `--probe`.
+//! The options of `run`.
 
 use serde_json::json;
 
@@ -56,4 +56,27 @@ fn a_probed_function_has_its_arguments_and_result() {
         gaps.len() == 2 && gaps[0].contains("no function thrice") && gaps[1].contains("libnone.so:f"),
         "{gaps:?}"
     );
+}
+
+#[test]
+fn a_missing_debug_folder_stops_any_command_but_a_rank() {
+    let scratch = Scratch::new();
+    for (command, ending, output) in [
+        ("run --debug-dir absent echo ran", "exit 125", ""),
+        ("run --debug-dir absent --per-rank -o ranks echo ran", "exit 0", "ran\n"),
+        ("report --debug-dir absent ranks", "exit 2", ""),
+    ] {
+        let outcome = scratch.ldtrace(&Vec::from_iter(command.split(' ')));
+        assert_eq!((outcome.ending().as_str(), &*outcome.stdout), (ending, output), "{command}");
+        assert!(
+            ["--debug-dir", "absent", "No such"].iter().all(|it| outcome.stderr.contains(it)),
+            "{outcome:#?}"
+        );
+    }
+}
+
+#[test]
+fn no_hidden_option_is_suggested() {
+    let outcome = Scratch::new().ldtrace(&["run", "--json", "true"]);
+    assert!(outcome.ending() == "exit 125" && !outcome.stderr.contains("similar"), "{outcome:#?}");
 }

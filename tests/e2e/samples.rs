@@ -11,6 +11,8 @@ use crate::support::{Outcome, Scratch, TRACE, cache, finish};
 
 const FIRST_SCREEN_LINES: usize = 60;
 const DIFF_TOP_LINES: usize = 8;
+/// With one core busy, a race goes the harmless way in two runs of three.
+const RACE_ATTEMPTS: usize = 20;
 
 #[derive(Deserialize)]
 pub struct Case {
@@ -24,6 +26,8 @@ pub struct Case {
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     fixed_env: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    is_race: bool,
 }
 
 #[derive(Deserialize)]
@@ -91,7 +95,12 @@ pub fn check_on<H: Host>(host: &mut H, name: &str) {
     } else {
         (&[][..], &*case.plain)
     };
-    let traced = finish(scratch.traced(options, &job).envs(&case.env));
+    let mut traced = finish(scratch.traced(options, &job).envs(&case.env));
+    for _ in 0..RACE_ATTEMPTS {
+        if case.is_race && traced.ending() != ending {
+            traced = finish(scratch.traced(options, &job).envs(&case.env));
+        }
+    }
     assert_eq!(traced.ending(), ending, "{traced:#?}");
     if case.kind.contains("none") {
         check_healthy(

@@ -77,8 +77,21 @@ pub use crate::recorder::arch::PRESERVED_REGISTERS;
 pub struct FileStamp {
     pub device: u64,
     pub inode: u64,
-    pub size: u64,
-    pub modified_ns: u64,
+    /// Made from its size and its time of modification, which `cp -p` can put back.
+    pub writing: u64,
+    /// Nothing can put this back, but a rename or a chmod moves it too.
+    pub changed_ns: u64,
+}
+
+impl FileStamp {
+    pub const fn new(device: u64, inode: u64, size: u64, modified: [u64; 2], changed: [u64; 2]) -> Self {
+        let writing = nanoseconds(modified) ^ size.reverse_bits();
+        Self { device, inode, writing, changed_ns: nanoseconds(changed) }
+    }
+}
+
+pub const fn nanoseconds([seconds, fraction]: [u64; 2]) -> u64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(fraction)
 }
 
 /// The values of a `Load` record. Its texts are the loader's name for the object and, if that is

@@ -120,9 +120,16 @@ impl Collector {
         let changed = map.loaded().filter_map(|library| {
             let before = self.stamps.get(&library.id)?;
             let path = procfs::as_seen_by(at.tid, self.tables.library(library.id).path.as_path());
-            let now = stamp_of(&path.metadata().ok()?);
-            ((now.device, now.inode) == (before.device, before.inode) && now != *before)
-                .then_some((library.id, now.size))
+            let metadata = path.metadata().ok()?;
+            let now = stamp_of(&metadata);
+            // A rename or a chmod changes the stamp, and nothing in the file.
+            let has_other_content = || {
+                let [loaded, found] = [library.file.clone(), self.files.open(&path, &path)];
+                loaded.zip(found).is_some_and(|(loaded, found)| loaded.identity != found.identity)
+            };
+            let is_same_file = (now.device, now.inode) == (before.device, before.inode);
+            (is_same_file && now != *before && (now.writing != before.writing || has_other_content()))
+                .then_some((library.id, metadata.len()))
         });
         changed.collect()
     }

@@ -58,33 +58,14 @@ impl ElfFile {
             is_executable: segment.p_flags(Le).contains(elf::PF_X),
         });
 
-        let mut hash = Xxh3::new();
-        hash.update(object::bytes_of(header));
-        hash.update(object::bytes_of_slice(program_headers));
-        let sections = header.section_headers(Le, &*bytes).unwrap_or_default();
-        hash.update(object::bytes_of_slice(sections));
-        let notes = of_type(elf::PT_NOTE).filter_map(|segment| segment.notes(Le, &*bytes).ok()?);
-        let has_build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
-            .any(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID);
-        // Without a build id, two files may differ in nothing but their names for things.
-        let symbols = sections.iter().filter(|section| {
-            section.sh_type(Le) == elf::SHT_DYNSYM
-                || (section.sh_type(Le) == elf::SHT_STRTAB && !has_build_id)
-        });
-        let notes_and_functions = of_type(elf::PT_NOTE).chain(of_type(elf::PT_GNU_EH_FRAME));
-        for table in (notes_and_functions.filter_map(|segment| segment.data(Le, &*bytes).ok()))
-            .chain(symbols.filter_map(|section| section.data(Le, &*bytes).ok()))
-        {
-            hash.update(&table[..table.len().min(MAX_HASHED_BYTES)]);
-        }
-
+        let (identity, has_build_id) = identify(&bytes)?;
         Some(Self {
             path,
             entry: header.e_entry(Le),
             segments: segments.collect(),
             interpreter: of_type(elf::PT_INTERP).next().map(addresses),
             frame_index: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le)),
-            identity: FileIdentity { size: bytes.len() as u64, hash: hash.digest() },
+            identity,
             has_build_id,
             outline: OnceLock::new(),
             stamp: FileStamp::default(),
@@ -96,6 +77,11 @@ impl ElfFile {
     /// Whether the path still leads to it, unchanged.
     pub fn is_at(&self, path: &Path) -> bool {
         path.metadata().is_ok_and(|metadata| super::stamp_of(&metadata) == self.stamp)
+    }
+
+    /// A mapping shows whatever has been written over its file since.
+    pub fn is_overwritten(&self) -> bool {
+        !self.is_rebuilt && identify(self.bytes()).is_none_or(|(identity, _)| identity != self.identity)
     }
 
     /// Compares what neither the loader nor a probe changes: the headers, the notes and the index of functions.
@@ -169,4 +155,30 @@ impl ElfFile {
                 .wrapping_sub(segment.addresses.start),
         )
     }
+}
+
+/// Also tells whether the file has a build id.
+fn identify(bytes: &[u8]) -> Option<(FileIdentity, bool)> {
+    let header = FileHeader64::<Le>::parse(bytes).ok()?;
+    let program_headers = header.program_headers(Le, bytes).ok()?;
+    let of_type = |wanted| program_headers.iter().filter(move |segment| segment.p_type(Le) == wanted);
+    let mut hash = Xxh3::new();
+    hash.update(object::bytes_of(header));
+    hash.update(object::bytes_of_slice(program_headers));
+    let sections = header.section_headers(Le, bytes).unwrap_or_default();
+    hash.update(object::bytes_of_slice(sections));
+    let notes = of_type(elf::PT_NOTE).filter_map(|segment| segment.notes(Le, bytes).ok()?);
+    let has_build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
+        .any(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID);
+    // Without a build id, two files may differ in nothing but their names for things.
+    let symbols = sections.iter().filter(|section| {
+        section.sh_type(Le) == elf::SHT_DYNSYM || (section.sh_type(Le) == elf::SHT_STRTAB && !has_build_id)
+    });
+    let notes_and_functions = of_type(elf::PT_NOTE).chain(of_type(elf::PT_GNU_EH_FRAME));
+    for table in (notes_and_functions.filter_map(|segment| segment.data(Le, bytes).ok()))
+        .chain(symbols.filter_map(|section| section.data(Le, bytes).ok()))
+    {
+        hash.update(&table[..table.len().min(MAX_HASHED_BYTES)]);
+    }
+    Some((FileIdentity { size: bytes.len() as u64, hash: hash.digest() }, has_build_id))
 }

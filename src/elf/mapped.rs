@@ -63,7 +63,7 @@ impl FileStore {
         let mut page = [0; PAGE];
         memory.read(start, &mut page);
         let stamp =
-            FileStamp { device: u64::MAX, inode, size: 0, modified_ns: xxhash_rust::xxh3::xxh3_64(&page) };
+            FileStamp { device: u64::MAX, inode, writing: xxhash_rust::xxh3::xxh3_64(&page), changed_ns: 0 };
         let known =
             self.known(stamp).filter(|it| it.is_loaded_in(memory, start.wrapping_sub(it.first_page())));
         known.or_else(|| Some(self.keep(stamp, ElfFile::rebuilt(memory, start, path)?)))

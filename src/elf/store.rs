@@ -1,13 +1,13 @@
 //! Opens each file of a job once, however many processes load it.
 
 use std::fs::{File, Metadata};
-use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ldtrace_model::tables::is_descriptor;
 use ldtrace_probes::layout::FileStamp;
+use object::Object;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ElfFile, without_deletion_mark};
@@ -15,6 +15,9 @@ use crate::sys::mapping;
 
 /// How much memory may go to copies of files that the job itself made.
 const COPY_BUDGET_BYTES: u64 = 32 << 20;
+/// A small, recent library with its DWARF is being worked on, and may be copied over while the job runs.
+const SMALL_BUILD_BYTES: u64 = 256 << 10;
+const RECENT_BUILD_SECONDS: i64 = 24 * 60 * 60;
 
 #[derive(Default)]
 pub struct FileStore {
@@ -33,9 +36,9 @@ struct Contents {
 }
 
 pub fn stamp_of(metadata: &Metadata) -> FileStamp {
-    let modified_ns =
-        (metadata.mtime() as u64).wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec() as u64);
-    FileStamp { device: metadata.dev(), inode: metadata.ino(), size: metadata.size(), modified_ns }
+    let modified = [metadata.mtime() as u64, metadata.mtime_nsec() as u64];
+    let changed = [metadata.ctime() as u64, metadata.ctime_nsec() as u64];
+    FileStamp::new(metadata.dev(), metadata.ino(), metadata.size(), modified, changed)
 }
 
 impl FileStore {
@@ -78,13 +81,10 @@ impl FileStore {
         // The number of a descriptor says nothing once it is closed.
         let target = is_descriptor(path).then(|| route.read_link().ok()).flatten();
         let path = without_deletion_mark(target.as_deref().unwrap_or(path));
-        let elf = if self.reserve_copy(&metadata) {
-            let mut bytes = Vec::with_capacity(stamp.size as usize);
-            file.take(stamp.size).read_to_end(&mut bytes).ok()?;
-            ElfFile::parse(bytes, path)?
-        } else {
-            ElfFile::parse(mapping::map_file(&file).ok()?, path)?
-        };
+        let mut elf = ElfFile::parse(mapping::map_file(&file).ok()?, path)?;
+        if self.reserve_copy(&metadata, &elf) {
+            elf = ElfFile::parse(elf.bytes().to_vec(), elf.path)?;
+        }
         Some(self.keep(stamp, elf))
     }
 
@@ -97,10 +97,16 @@ impl FileStore {
         self.contents().files.entry(stamp).insert_entry(Arc::new(file)).get().clone()
     }
 
-    fn reserve_copy(&self, metadata: &Metadata) -> bool {
+    fn reserve_copy(&self, metadata: &Metadata, file: &ElfFile) -> bool {
+        let Some(start) = self.copy_if_changed_since else { return false };
+        let is_in_development = || {
+            metadata.size() <= SMALL_BUILD_BYTES
+                && metadata.ctime() >= start - RECENT_BUILD_SECONDS
+                && file.sections().is_some_and(|it| it.has_debug_symbols())
+        };
+        let may_change = metadata.ctime() >= start || is_in_development();
         let mut contents = self.contents();
-        let is_new = self.copy_if_changed_since.is_some_and(|start| metadata.ctime() >= start);
-        let copies = is_new && contents.copied_bytes + metadata.size() <= COPY_BUDGET_BYTES;
+        let copies = may_change && contents.copied_bytes + metadata.size() <= COPY_BUDGET_BYTES;
         if copies {
             contents.copied_bytes += metadata.size();
         }

@@ -120,6 +120,13 @@ impl<'a> Symbolizer<'a> {
         }
     }
 
+    /// Their frames are better left without names than given another file's.
+    pub fn forget_overwritten_files(&self) {
+        for symbols in self.by_identity.borrow_mut().values_mut() {
+            symbols.take_if(|symbols| symbols.file.is_overwritten());
+        }
+    }
+
     fn keep(&self, file: Arc<ElfFile>) -> &'a ElfFile {
         self.storage.files.alloc(file)
     }

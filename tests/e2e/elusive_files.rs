@@ -123,3 +123,48 @@ fn attaching_without_privileges_reads_a_lost_file_from_memory() {
         assert!(scratch.report().not_seen.iter().any(|line| line.contains("only from memory")));
     }
 }
+
+/// The copy has the inode, the size and the time of modification of the library that it replaces.
+const OVERWRITE: &str = "sleep 0.5; cp -p next.so libelusive.so";
+
+/// Each script makes `next.so`. All files are older than the job.
+fn overwritable(scripts: &[&str]) -> Vec<Scratch> {
+    let prepare = |script| {
+        prepared(&format!(
+            "gcc {}/tests/programs/overwriting_host.c -o host; {script}; touch -r libelusive.so next.so",
+            crate::support::ROOT
+        ))
+    };
+    let scratches = scripts.iter().map(prepare).collect();
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    scratches
+}
+
+#[test]
+fn a_library_that_is_overwritten_in_place_is_told_from_its_successor() {
+    let [decoy_first, decoy_next] =
+        ["mv libelusive.so next.so; mv decoy.so libelusive.so", "mv decoy.so next.so"];
+    let without_dwarf = format!("{decoy_next}; strip -g libelusive.so next.so");
+    let scratches = overwritable(&[decoy_first, decoy_next, &without_dwarf]);
+    let report = |scratch: &Scratch, then| {
+        let outcome = finish(&mut scratch.traced(&["-v"], &["./host", OVERWRITE, then]));
+        assert_eq!(outcome.ending(), "SIGSEGV", "{outcome:#?}");
+        outcome.stderr + &scratch.ldtrace(&["events", "--stacks", TRACE]).stdout
+    };
+    let reloaded = report(&scratches[0], "reload");
+    assert!(reloaded.contains("read in truly_work (") && !reloaded.contains("decoy_work"), "{reloaded}");
+    let stale = report(&scratches[1], "stale");
+    assert!(stale.contains("truly_start") && !stale.contains("decoy_"), "{stale}");
+    let unnamed = report(&scratches[2], "stale");
+    assert!(unnamed.contains("use-after-dlclose") && !unnamed.contains("decoy_"), "{unnamed}");
+}
+
+#[test]
+fn only_new_content_makes_a_loaded_library_a_rewritten_one() {
+    let commands = [(OVERWRITE, true), ("chmod go-r libelusive.so; ln libelusive.so other.so", false)];
+    for (scratch, (command, is_rewritten)) in overwritable(&["mv decoy.so next.so"; 2]).iter().zip(commands) {
+        let report = scratch.trace(&["./host", &format!("sleep 0.5; {command}"), "kept"]).stderr;
+        assert_eq!(report.contains("was rewritten while it was loaded"), is_rewritten, "{report}");
+        assert!(report.contains("truly_work") && !report.contains("decoy_"), "{report}");
+    }
+}

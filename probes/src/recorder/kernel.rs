@@ -2,7 +2,7 @@
 
 use super::arch::{Stat, syscall, syscall_number as number};
 use super::config;
-use crate::layout::STUB_AREA_BYTES;
+use crate::layout::{STUB_AREA_BYTES, nanoseconds};
 
 const SIG_SETMASK: usize = 2;
 const SIGNAL_SET_BYTES: usize = 8;
@@ -29,10 +29,6 @@ pub fn now_ns() -> u64 {
         }
     }
     nanoseconds(time)
-}
-
-pub fn nanoseconds([seconds, fraction]: [u64; 2]) -> u64 {
-    seconds.wrapping_mul(1_000_000_000).wrapping_add(fraction)
 }
 
 pub fn sleep(nanoseconds: u64) {

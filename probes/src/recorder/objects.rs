@@ -163,7 +163,7 @@ impl Known {
 
     fn first_sight_of(&mut self, stamp: FileStamp) -> bool {
         let seen = &mut self.opened[stamp.inode as usize % 64];
-        let words = |stamp: FileStamp| (stamp.device, stamp.inode, stamp.size, stamp.modified_ns);
+        let words = |stamp: FileStamp| (stamp.device, stamp.inode, stamp.writing, stamp.changed_ns);
         words(core::mem::replace(seen, stamp)) != words(stamp)
     }
 }
@@ -179,11 +179,6 @@ fn has_own_view() -> bool {
 /// Also tells whether the file is one that may soon be gone: already deleted, or made by the job.
 fn stamp(path: u64) -> (FileStamp, bool) {
     let Some(stat) = kernel::stat(path) else { return (FileStamp::default(), false) };
-    let stamp = FileStamp {
-        device: stat.device,
-        inode: stat.inode,
-        size: stat.size,
-        modified_ns: kernel::nanoseconds(stat.modified),
-    };
+    let stamp = FileStamp::new(stat.device, stat.inode, stat.size, stat.modified, stat.changed);
     (stamp, stat.links == 0 || stat.changed[0] >= config().job_start_seconds)
 }

@@ -31,6 +31,7 @@ pub fn seize_alone(tid: Tid) -> nix::Result<()> {
 
 /// The thread will report a [`Stop::Trap`], or some other stop that comes first.
 pub fn interrupt(tid: Tid) {
+    ThreadRegisters::foresee_interruption(tid);
     _ = ptrace::interrupt(Pid::from_raw(tid as i32));
 }
 

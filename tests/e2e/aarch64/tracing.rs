@@ -20,6 +20,7 @@ fn with_16k_pages() {
     moved_instructions_do_what_they_did(&mut guest);
     only_a_handler_interrupts_a_wait(&mut guest);
     attach_finds_a_lock_cycle(&mut guest);
+    attach_interrupts_no_wait(&mut guest);
 }
 
 fn built(guest: &Guest, program: &str) -> Scratch {
@@ -67,4 +68,13 @@ fn attach_finds_a_lock_cycle(guest: &mut Guest) {
     let finding = &scratch.report().findings[0];
     let names_both = ["accounts_lock", "journal_lock"].iter().all(|lock| finding.summary.contains(lock));
     assert!(outcome.status.success() && finding.kind == Kind::Deadlock && names_both, "{outcome:#?}");
+}
+
+fn attach_interrupts_no_wait(guest: &mut Guest) {
+    let scratch = built(guest, "awaited_signal");
+    let script = "mkfifo said; ./app 2>said & read -r _ <said
+        until grep -q 'S (sleeping)' /proc/$!/status; do :; done
+        ldtrace attach $! >&2; kill -USR1 $!; wait";
+    let outcome = guest.sh(&scratch, script);
+    assert!(outcome.stdout == "signal\n" && outcome.stderr.contains("main"), "{outcome:#?}");
 }

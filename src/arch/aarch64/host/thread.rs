@@ -1,9 +1,10 @@
 //! The registers of a thread in a ptrace stop, and the conventions of the recorder's assembly code.
 
+use ldtrace_model::Tid;
 use object::elf::{NT_ARM_TLS, NT_PRSTATUS};
 
 use super::MACHINE;
-use super::interruption::Interruption;
+use super::interruption::{self, Interruption};
 use crate::arch::aarch64::instructions::WORD_BYTES;
 use crate::arch::{Bootstrapped, Registers};
 use crate::sys::ptrace::Stopped;
@@ -26,7 +27,7 @@ impl ThreadRegisters {
         let is_native =
             thread.read_register_set(NT_PRSTATUS, bytemuck::cast_slice_mut(&mut x))? == size_of_val(&x);
         thread.read_register_set(NT_ARM_TLS, bytemuck::bytes_of_mut(&mut thread_pointer));
-        let interruption = is_native.then(|| Interruption::of(thread, x[PC], x[8], x[0])).flatten();
+        let interruption = is_native.then(|| Interruption::of(thread, &x, x[SP], x[PC])).flatten();
         Some(Self { x, is_native, thread_pointer, interruption })
     }
 
@@ -57,6 +58,11 @@ impl ThreadRegisters {
 
     pub fn thread_pointer(&self) -> u64 {
         self.thread_pointer
+    }
+
+    /// Notes what it takes to restart the call that a thread is in, before ldtrace interrupts it.
+    pub fn foresee_interruption(tid: Tid) {
+        interruption::foresee(tid);
     }
 
     /// Whether the stop has just made a system call fail with EINTR, of those that may be made again.

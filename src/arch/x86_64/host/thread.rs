@@ -1,5 +1,6 @@
 //! The registers of a thread in a ptrace stop, and the conventions of the recorder's assembly code.
 
+use ldtrace_model::Tid;
 use nix::sys::ptrace;
 
 use super::MACHINE;
@@ -56,6 +57,9 @@ impl ThreadRegisters {
     pub fn thread_pointer(&self) -> u64 {
         self.0.fs_base
     }
+
+    /// An interrupted call keeps all its arguments here.
+    pub fn foresee_interruption(_: Tid) {}
 
     /// Whether the stop has just made a system call fail with EINTR.
     pub fn has_interrupted_syscall(&self) -> bool {

@@ -16,6 +16,12 @@ pub fn kernel_release() -> Option<String> {
     Some(std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.trim().to_owned())
 }
 
+/// After `unshare --pid` alone it is still the outer namespace's, where each pid means another process.
+pub fn is_of_another_namespace() -> bool {
+    let own = Status(fs::read_to_string("/proc/self/status").unwrap_or_default());
+    own.field("NSpid").or(own.field("Pid")) != Some(&std::process::id().to_string())
+}
+
 pub fn path(tid: Tid, name: &str) -> PathBuf {
     format!("/proc/{tid}/{name}").into()
 }
@@ -117,6 +123,11 @@ impl Status {
 
     pub fn is_stopped(&self) -> bool {
         self.field("State").is_some_and(|state| state.starts_with(['T', 't']))
+    }
+
+    /// Whether a signal waits that the thread will run a handler for.
+    pub fn is_handler_due(&self) -> bool {
+        (self.mask("SigPnd") | self.mask("ShdPnd")) & self.mask("SigCgt") & !self.mask("SigBlk") != 0
     }
 
     pub fn signals(&self, name: &str) -> SignalSet {

@@ -218,7 +218,7 @@ pub enum Request {
     Edit,
     /// A seccomp filter is about to be installed. The argument points to it, or is zero for the strict mode.
     CheckFilter,
-    /// The argument is the path of a program that is about to be run, and may be privileged.
+    /// A program that may be privileged is about to be run. The argument points to the first two of `execveat`.
     CheckExec,
 }
 

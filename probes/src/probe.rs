@@ -23,9 +23,9 @@ probe_kinds! {
     Dlvsym,
     Dlclose,
     /// A function of a runtime. The detail is its index in `runtimes::functions`.
-Runtime,
-/// The same, of one that asks the launcher to end the job.
-Abort,
+    Runtime,
+    /// The same, of one that asks the launcher to end the job.
+    Abort,
     /// A `ret` of a watched function. The detail is not zero if its success ends the recording.
     Return,
     /// A watched function's last jump, into another library: the result is never seen.
@@ -47,6 +47,8 @@ Abort,
     Ptrace,
     Prctl,
     Exec,
+    ExecAt,
+    ExecDescriptor,
     /// libc's `syscall`.
     SystemCall,
     Exit,

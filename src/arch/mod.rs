@@ -34,7 +34,7 @@ pub use machine::Machine;
 pub use registers::{PC, Registers, SP};
 pub use stubs::{Patch, Stubs};
 pub use tableless::{Move, Outline, Step, inferred_rule};
-pub use thread::Bootstrapped;
+pub use thread::{Bootstrapped, Transfer};
 pub use values::{Origin, Place};
 
 pub const NAME: &str = MACHINE.name;

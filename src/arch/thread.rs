@@ -12,6 +12,18 @@ pub struct Bootstrapped {
     pub protection: u64,
 }
 
+/// A system call that has returned with only part of its bytes moved.
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    Write {
+        descriptor: u32,
+    },
+    /// With `MSG_WAITALL`.
+    ReceiveAll {
+        descriptor: u32,
+    },
+}
+
 impl Machine {
     /// Of a thread with this register set.
     pub fn activity(&self, kernel_words: &[u64], memory: &dyn Memory) -> Activity {

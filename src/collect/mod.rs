@@ -3,6 +3,7 @@
 mod address_map;
 mod callbacks;
 mod calls;
+mod clock;
 mod fold;
 mod forget;
 mod inspect;
@@ -30,6 +31,7 @@ use rustc_hash::FxHashMap;
 
 use self::callbacks::Callbacks;
 use self::calls::OpenCalls;
+use self::clock::Clock;
 use self::fold::Folder;
 use self::last_words::Output;
 use self::privacy::Secrets;
@@ -61,6 +63,7 @@ pub struct Collector {
 struct Process {
     map: Rc<AddressMap>,
     callbacks: Rc<Callbacks>,
+    clock: Clock,
     output: Output,
     /// Until it has a program of its own.
     forked_from: Option<Pid>,
@@ -107,14 +110,15 @@ impl Collector {
         let at = self.origin(message.writer, message.time_ns);
         match message.content {
             Content::Records(batch) => {
-                batch.records().for_each(|record| self.on_record(&record));
+                batch.records().for_each(|record| self.on_record(&record, message.time_ns));
                 self.last_stack = None;
                 if batch.dropped > 0 {
                     self.emit(at, EventKind::Gap(Gap::DroppedRecords { count: batch.dropped }));
                 }
             }
             Content::Exec(facts) => {
-                self.processes.insert(at.pid, Process { vdso: facts.vdso, ..Process::default() });
+                let clock = Clock::started_at(message.time_ns);
+                self.processes.insert(at.pid, Process { vdso: facts.vdso, clock, ..Process::default() });
                 let program = program(&facts, &mut self.secrets);
                 self.emit(at, EventKind::Exec(Arc::new(program)));
             }
@@ -129,6 +133,7 @@ impl Collector {
                     (std::mem::take(&mut parent.threads), std::mem::take(&mut parent.output));
                 let copy = Process {
                     threads: [(child, calls)].into_iter().collect(),
+                    clock: Clock::started_at(message.time_ns),
                     faults: 0,
                     bound: None,
                     forked_from: Some(at.pid),

@@ -91,7 +91,7 @@ impl Narrator {
     }
 
     pub fn record(&mut self, record: &Record) {
-        self.collector.on_record(record);
+        self.collector.on_record(record, record.header.time_ns);
     }
 
     /// `complete` adds what only the reader of the core can tell.

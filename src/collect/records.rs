@@ -15,8 +15,10 @@ use crate::inspect::python;
 use crate::{arch, libcs};
 
 impl Collector {
-    pub(super) fn on_record(&mut self, record: &Record) {
-        let at = self.origin(record.writer, record.header.time_ns);
+    pub(super) fn on_record(&mut self, record: &Record, read_ns: u64) {
+        let clock = &mut self.processes.entry(record.writer.pid).or_default().clock;
+        let time_ns = clock.convert(record.header.time_ns, read_ns);
+        let at = self.origin(record.writer, time_ns);
         let [first, second, third, ..] = record.header.values;
         let (kind, sp) = (record.probe.kind, record.header.sp);
         self.last_stack
@@ -130,6 +132,8 @@ impl Collector {
             | ProbeKind::BeforeMain
             | ProbeKind::LinkMapChanged
             | ProbeKind::Exec
+            | ProbeKind::ExecAt
+            | ProbeKind::ExecDescriptor
             | ProbeKind::Prctl
             | ProbeKind::SystemCall
             | ProbeKind::ExitHandlerChosen

@@ -20,6 +20,7 @@ use crate::{cli, rules, supervisor};
 
 pub fn attach(options: &cli::Attach) -> anyhow::Result<()> {
     ensure!(!options.pids.contains(&std::process::id()), "ldtrace cannot attach to itself");
+    supervisor::check_proc()?;
     // Past `ulimit -f`, a write is then only an error.
     signals::set_mask(SignalSet::of(ldtrace_model::signal::Signal(libc::SIGXFSZ)));
     let placement = step::own_node();

@@ -22,6 +22,8 @@ pub struct RecorderImage {
     pub(super) marks: u64,
     pub(super) stubs: Range<u64>,
     pub size: u64,
+    /// For [`arch::ThreadRegisters::finish_transfer`], on a machine that can.
+    pub finish_transfer: Option<[u64; 3]>,
     pub(super) bootstrap: Range<u64>,
     pub(super) bootstrap_rung: u64,
     pub(super) exec_again: Range<u64>,
@@ -51,6 +53,8 @@ impl RecorderImage {
             marks,
             stubs: marks + MARKS_BYTES as u64..symbol("private_data")?,
             size: symbol("end")?,
+            finish_transfer: symbol("transfer")
+                .and_then(|entry| Some([entry, symbol("transfer_again")?, symbol("transferred")?])),
             bootstrap: symbol("bootstrap")?..symbol("bootstrap_end")?,
             bootstrap_rung: symbol("bootstrap_rung")?,
             exec_again: symbol("exec_again")?..symbol("exec_again_end")?,

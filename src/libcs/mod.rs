@@ -88,6 +88,8 @@ const ENTRIES: &Functions = &[
     ("kill", ProbeKind::Kill),
     ("ptrace", ProbeKind::Ptrace),
     ("execve", ProbeKind::Exec),
+    ("execveat", ProbeKind::ExecAt),
+    ("fexecve", ProbeKind::ExecDescriptor),
     ("prctl", ProbeKind::Prctl),
     ("syscall", ProbeKind::SystemCall),
     ("exit", ProbeKind::Exit),

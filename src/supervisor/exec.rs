@@ -64,10 +64,13 @@ impl Supervisor {
         let outcome = match (registers, memory.as_deref().zip(first_file)) {
             (None, _) | (_, None) if is_being_released => Ok(()),
             (None, _) => Err(Gap::ForeignArchitecture),
-            (_, None) => Err(Gap::RecorderNotInstalled {
-                reason: (opened.err().filter(|error| error.raw_os_error().is_none()))
-                    .map_or("its file or its memory cannot be read".into(), |error| error.to_string()),
-            }),
+            (_, None) if privileges::is_out_of_sight(&Status::of(pid)) => {
+                let reason =
+                    "it is another user's, and a privileged program that it starts would lose its privileges";
+                self.release(pid, reason, Some(&thread));
+                Ok(())
+            }
+            (_, None) => Err(Gap::RecorderNotInstalled { reason: why_unreadable(opened.err()) }),
             (Some(registers), Some((memory, first_file))) => self.start(StartingProgram {
                 thread: &thread,
                 registers,
@@ -122,6 +125,16 @@ impl Supervisor {
             }
             Err(gap) => self.report_gaps(writer, [gap]),
         }
+    }
+}
+
+fn why_unreadable(error: Option<io::Error>) -> String {
+    match error {
+        Some(error) if error.raw_os_error().is_none() => error.to_string(),
+        Some(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            "it cannot be read, and if it is privileged it has lost its privileges".into()
+        }
+        _ => "its file or its memory cannot be read".into(),
     }
 }
 

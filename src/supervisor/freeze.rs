@@ -9,8 +9,8 @@ use ldtrace_model::signal::Signal;
 use ldtrace_model::{Pid, Tid};
 use nix::errno::Errno;
 
+use super::interruptions::{hide_interruption, restart_interrupted_call};
 use super::launch::refusal_cause;
-use super::signal::{hide_interruption, restart_interrupted_call};
 use super::tasks::own_tid;
 use super::timeout::{POLL, TIME_TO_STOP};
 use crate::arch::ThreadRegisters;
@@ -125,7 +125,7 @@ impl Freezer {
                 self.stopped.remove(&tid);
             }
             Change::Stopped(thread, Stop::SignalDelivery(signal)) => {
-                thread.registers().into_iter().for_each(|it| hide_interruption(&thread, signal, it));
+                thread.registers().into_iter().for_each(|it| hide_interruption(&thread, signal, it, None));
                 ptrace::interrupt(thread.tid());
                 thread.resume(Some(signal));
             }

@@ -31,6 +31,8 @@ pub enum LaunchError {
     PtraceRefused { errno: Errno, cause: &'static str },
     #[error("ldtrace needs {} MB of address space, and `ulimit -v` allows less", LEAST_ADDRESS_SPACE >> 20)]
     TooLittleMemory,
+    #[error("ldtrace needs a /proc of its own pid namespace; mount one, as `unshare --mount-proc` does")]
+    ForeignProc,
     #[error("cannot start the job")]
     System(#[from] io::Error),
 }
@@ -58,7 +60,7 @@ pub struct Job {
 impl Launch {
     /// Forks, so ldtrace must still have one thread. `inherited` are the descriptors that are the job's.
     pub fn new(command: &[OsString], inherited: &[RawFd]) -> Result<Self, LaunchError> {
-        check_memory()?;
+        check_machine()?;
         let arguments: Vec<_> = command
             .iter()
             .map(|word| CString::new(word.clone().into_vec()))
@@ -134,7 +136,7 @@ impl LaunchError {
 
 /// Tries ptrace on a child that does nothing. Forks, so ldtrace must still have one thread.
 pub fn check_ptrace() -> Result<(), LaunchError> {
-    check_memory()?;
+    check_machine()?;
     let (mut wait, finish) = io::pipe()?;
     let mut finish = Some(finish);
     let pid = process::fork(|| {
@@ -145,6 +147,14 @@ pub fn check_ptrace() -> Result<(), LaunchError> {
     signals::send(pid, ldtrace_model::signal::Signal::KILL, None);
     while nix::sys::wait::waitpid(nix::unistd::Pid::from_raw(pid as i32), None).is_ok() {}
     result
+}
+
+pub fn check_proc() -> Result<(), LaunchError> {
+    if procfs::is_of_another_namespace() { Err(LaunchError::ForeignProc) } else { Ok(()) }
+}
+
+fn check_machine() -> Result<(), LaunchError> {
+    check_proc().and_then(|()| check_memory())
 }
 
 /// To run out later would leave the job running with no one to report its status.

@@ -6,6 +6,7 @@ mod doorbell;
 mod exec;
 mod forward;
 mod freeze;
+mod interruptions;
 mod launch;
 mod message;
 mod privileges;
@@ -19,7 +20,7 @@ mod until;
 mod witness;
 
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
-pub use launch::{Launch, LaunchError, check_ptrace, find_command};
+pub use launch::{Launch, LaunchError, check_proc, check_ptrace, find_command};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
 pub use relay::Relay;
 

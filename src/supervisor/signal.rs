@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use ldtrace_model::event::Ending;
 use ldtrace_model::signal::Signal;
 
+use super::interruptions::{hide_interruption, restart_interrupted_call};
 use super::{Content, Inspection, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
 use crate::inject::Writer;
@@ -20,7 +21,9 @@ impl Supervisor {
             return self.resume(thread, Some(signal));
         };
         if DOORBELL_SIGNALS.contains(&signal.0) {
-            if info.code == libc::SI_TKILL && self.is_doorbell(writer, &registers) {
+            // With no room under `ulimit -i`, the kernel delivers the signal and forgets who sent it.
+            if (info.code == libc::SI_TKILL || info.sender == Some(0)) && self.is_doorbell(writer, &registers)
+            {
                 return self.on_doorbell(thread, writer, registers);
             }
             if self.hold_back(writer, info, &registers) {
@@ -37,7 +40,7 @@ impl Supervisor {
         if self.would_fault_for_ever(writer, info) {
             return self.let_die(thread, writer, signal);
         }
-        hide_interruption(&thread, signal, registers);
+        hide_interruption(&thread, signal, registers, self.installation(writer.pid));
         self.resume(thread, Some(signal));
     }
 
@@ -90,29 +93,5 @@ impl Supervisor {
         self.post();
         _ = done.recv();
         true
-    }
-}
-
-pub(super) fn restart_interrupted_call(thread: &Stopped) {
-    if let Some(mut registers) = thread.registers().filter(ThreadRegisters::has_interrupted_syscall) {
-        registers.restart_syscall();
-        thread.set_registers(&registers);
-    }
-}
-
-/// The kernel discards an ignored signal, except for a traced thread, which it wakes for the tracer's
-/// sake. Calls such as `epoll_wait` would then fail with an EINTR that the job never sees untraced.
-pub(super) fn hide_interruption(thread: &Stopped, signal: Signal, mut registers: ThreadRegisters) {
-    // After a stop and a SIGCONT such calls fail untraced too.
-    if !registers.has_interrupted_syscall() || signal.0 == libc::SIGCONT {
-        return;
-    }
-    let status = Status::of(thread.tid());
-    let has_handler = status.signals("SigCgt").contains(signal);
-    // The first process of a pid namespace gets only the signals that it handles.
-    let has_no_effect = signal.is_ignored_by_default() || status.number("NStgid") == Some(1);
-    if status.signals("SigIgn").contains(signal) || (has_no_effect && !has_handler) {
-        registers.restart_syscall();
-        thread.set_registers(&registers);
     }
 }

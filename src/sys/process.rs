@@ -56,13 +56,15 @@ pub fn limit_of(pid: Pid, resource: Resource) -> Option<u64> {
     (result == 0).then_some(limit.rlim_cur)
 }
 
-/// Whether running this file grants capabilities.
-pub fn has_capabilities(program: &std::path::Path) -> bool {
+/// A short extended attribute of a file. Empty if there is none.
+pub fn attribute(file: &std::path::Path, name: &std::ffi::CStr) -> Vec<u8> {
+    let mut value = [0u8; 64];
     let ask = |path: &std::ffi::CStr| {
-        // SAFETY: both are C strings, and a size of zero only asks for the value's length.
-        unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) }
+        // SAFETY: both are C strings, and the kernel writes within `value`.
+        unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) }
     };
-    nix::NixPath::with_nix_path(program, ask).is_ok_and(|length| length > 0)
+    let length = nix::NixPath::with_nix_path(file, ask).unwrap_or(0);
+    value[..length.max(0) as usize].to_vec()
 }
 
 /// Changes what `ps` and `pkill -f` see of this process.

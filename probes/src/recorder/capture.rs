@@ -3,7 +3,7 @@
 use super::arch::Context;
 use super::doorbell::hazards;
 use super::ring::{Record, Ring};
-use super::{config, doorbell, exec, musl, objects, output, peek, stack};
+use super::{config, doorbell, exec, kernel, musl, objects, output, peek, stack};
 use crate::layout::Request;
 use crate::probe::{Probe, ProbeKind};
 
@@ -138,7 +138,9 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         }
         ProbeKind::Kill if second as i32 == 0 => return,
         ProbeKind::Ptrace => return hazards::before_ptrace(first, second),
-        ProbeKind::Exec => return hazards::before_exec(first),
+        ProbeKind::Exec => return hazards::before_exec(kernel::CURRENT_FOLDER, first),
+        ProbeKind::ExecAt => return hazards::before_exec(first, second),
+        ProbeKind::ExecDescriptor => return hazards::before_exec(first, c"".as_ptr() as u64),
         ProbeKind::Prctl => return hazards::before_prctl(first, second, third),
         ProbeKind::SystemCall => return hazards::before_system_call(arguments),
         ProbeKind::ExitHandlerCall => record.header.values[1] = context.register(probe.detail),

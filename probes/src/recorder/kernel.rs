@@ -4,6 +4,7 @@ use super::arch::{Stat, syscall, syscall_number as number};
 use super::config;
 use crate::layout::{STUB_AREA_BYTES, nanoseconds};
 
+pub const CURRENT_FOLDER: u64 = -100i64 as u64;
 const SIG_SETMASK: usize = 2;
 const SIGNAL_SET_BYTES: usize = 8;
 
@@ -69,12 +70,20 @@ pub fn has_handler(signal: usize) -> bool {
 }
 
 pub fn stat(path: u64) -> Option<Stat> {
-    const AT_FDCWD: isize = -100;
+    stat_with(CURRENT_FOLDER, path, 0)
+}
+
+/// An empty path means the descriptor itself.
+pub fn stat_at(folder: u64, path: u64) -> Option<Stat> {
+    const AT_EMPTY_PATH: usize = 0x1000;
+    stat_with(folder, path, AT_EMPTY_PATH)
+}
+
+fn stat_with(folder: u64, path: u64, flags: usize) -> Option<Stat> {
     let mut stat = Stat::default();
+    let arguments = [folder as usize, path as usize, &raw mut stat as usize, flags];
     // SAFETY: writes `stat`; the kernel checks `path`.
-    let result =
-        unsafe { syscall(number::NEWFSTATAT, [AT_FDCWD as usize, path as usize, &raw mut stat as usize]) };
-    (result == 0).then_some(stat)
+    (unsafe { syscall(number::NEWFSTATAT, arguments) } == 0).then_some(stat)
 }
 
 pub fn working_directory(buffer: &mut [u8]) -> &[u8] {

@@ -24,6 +24,8 @@ struct Known {
     slots_used: usize,
     /// Set anew by each scan, if it is needed.
     has_own_view: Option<bool>,
+    /// When the process was last found in ldtrace's own mount namespace.
+    shared_mounts_ns: u64,
     /// Files that the supervisor has already opened, by inode.
     opened: [FileStamp; 64],
     directory: [u8; PAGE],
@@ -132,7 +134,8 @@ impl Known {
         let may_get_away = || match stamp.inode {
             0 => name.contains(&b'/'),
             _ => {
-                (is_fresh || *self.has_own_view.get_or_insert_with(has_own_view))
+                (is_fresh
+                    || *self.has_own_view.get_or_insert_with(|| has_own_view(&mut self.shared_mounts_ns)))
                     && self.first_sight_of(stamp)
             }
         };
@@ -169,11 +172,21 @@ impl Known {
 }
 
 /// The supervisor can reach the files of a process with another root, or other mounts, only while that lives.
-fn has_own_view() -> bool {
-    VIEW_PATHS.iter().zip(&config().view).any(|(path, &[device, inode])| {
-        let found = kernel::stat(path.as_ptr() as u64).map_or((0, 0), |it| (it.device, it.inode));
-        found != (device, inode)
-    })
+fn has_own_view(shared_mounts_ns: &mut u64) -> bool {
+    // The namespace takes as long to look up as all else that is done for a load.
+    const TRUSTED_NS: u64 = 20_000_000;
+    let differs = |index: usize| {
+        let found =
+            kernel::stat(VIEW_PATHS[index].as_ptr() as u64).map_or((0, 0), |it| (it.device, it.inode));
+        found != config().view[index].into()
+    };
+    let now = kernel::now_ns();
+    let is_due = now.wrapping_sub(*shared_mounts_ns) > TRUSTED_NS;
+    let has_own = differs(0) || (is_due && differs(1));
+    if is_due && !has_own {
+        *shared_mounts_ns = now;
+    }
+    has_own
 }
 
 /// Also tells whether the file is one that may soon be gone: already deleted, or made by the job.

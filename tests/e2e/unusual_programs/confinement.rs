@@ -123,3 +123,30 @@ fn a_tracer_in_a_pid_namespace_gets_its_process() {
     assert!(assert_unchanged(&scratch, &job).stderr.contains("write(1, "));
     assert_admits(&scratch, "its own tracer");
 }
+
+#[test]
+fn another_clock_or_a_full_signal_queue_hides_no_cause() {
+    let (scratch, case, _turn) = crate::samples::prepare("font-cache");
+    for outer in ["unshare -rTf --monotonic 100000", "unshare -rTf --monotonic -5", "prlimit --sigpending=0"]
+    {
+        scratch.trace(&["sh", "-c", &format!("exec {outer} {}", case.run)]);
+        let report = scratch.report();
+        assert!(case.kind.contains(report.findings[0].kind.name()), "{outer}: {}", scratch.report_text());
+    }
+}
+
+#[test]
+fn the_proc_of_an_outer_pid_namespace_is_refused() {
+    let scratch = built(&["greet"]);
+    // The outer one is the test's own too, so that a failure here harms no stranger.
+    let inner = [&IN_PID_NAMESPACE[..], &["unshare", "-pf", crate::support::LDTRACE]].concat();
+    let run = |words: &[&str]| crate::support::finish(&mut scratch.command(&[&inner, words].concat()));
+    for (words, ending) in [
+        (&["run", "./greet"][..], "exit 125"),
+        (&["run", "--per-rank", "./greet"], "exit 4"),
+        (&["attach", "2"], "exit 2"),
+    ] {
+        let outcome = run(words);
+        assert!(outcome.ending() == ending && outcome.stderr.contains("--mount-proc"), "{outcome:#?}");
+    }
+}

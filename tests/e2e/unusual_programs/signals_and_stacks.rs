@@ -18,6 +18,15 @@ fn sigtrap_sigurg_and_sigwinch_stay_as_the_job_left_them() {
 }
 
 #[test]
+fn an_ignored_signal_cuts_no_transfer_short() {
+    let scratch = built(&["long_transfers"]);
+    for (channel, bytes) in [("pipe", 1 << 20), ("stream", 300), ("messages", 100)] {
+        let printed = assert_unchanged(&scratch, &["./long_transfers", channel]).stdout;
+        assert!(printed.ends_with(&format!("moved {bytes}, right\n")), "{printed}");
+    }
+}
+
+#[test]
 fn the_doorbell_takes_no_signal_from_another_thread() {
     let scratch = built(&["wait_for_urgent_signals"]);
     assert_eq!(scratch.trace(&["./wait_for_urgent_signals"]).stdout, "1000\n");

@@ -18,11 +18,14 @@ pub fn before_ptrace(request: u64, target: u64) {
 }
 
 /// A program may lose its privileges if it is traced.
-pub fn before_exec(path: u64) {
+pub fn before_exec(folder: u64, path: u64) {
     const SETS_IDS: u32 = 0o6000;
     const READABLE_BY_ALL: u32 = 0o4;
-    if kernel::stat(path).is_some_and(|file| file.mode & (SETS_IDS | READABLE_BY_ALL) != READABLE_BY_ALL) {
-        ring(Request::CheckExec, path);
+    if kernel::stat_at(folder, path)
+        .is_some_and(|file| file.mode & (SETS_IDS | READABLE_BY_ALL) != READABLE_BY_ALL)
+    {
+        let place = [folder, path];
+        ring(Request::CheckExec, (&raw const place).expose_provenance() as u64);
     }
 }
 
@@ -56,6 +59,8 @@ fn before_seccomp(operation: u64, flags: u64, filter: u64) {
 pub fn before_system_call([number, first, second, third, ..]: [u64; 6]) {
     match number as usize {
         syscall_number::PTRACE => before_ptrace(first, second),
+        syscall_number::EXECVE => before_exec(kernel::CURRENT_FOLDER, first),
+        syscall_number::EXECVEAT => before_exec(first, second),
         syscall_number::PRCTL => before_prctl(first, second, third),
         syscall_number::SECCOMP => before_seccomp(first, second, third),
         _ => {}

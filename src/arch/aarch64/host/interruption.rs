@@ -64,11 +64,7 @@ impl Interruption {
     /// The first argument to make the call with again, if that is known and no handler has a part in the failure.
     pub fn undo(self) -> Option<u64> {
         NOT_UNDONE.with_borrow_mut(|threads| threads.remove(&self.tid));
-        let status = Status::of(self.tid);
-        let [own, shared, caught, blocked] =
-            ["SigPnd", "ShdPnd", "SigCgt", "SigBlk"].map(|name| status.mask(name));
-        let is_handler_due = (own | shared) & caught & !blocked != 0;
-        (!self.may_follow_handler && !is_handler_due)
+        (!self.may_follow_handler && !Status::of(self.tid).is_handler_due())
             .then(|| self.first_argument.or_else(|| only_epoll_descriptor(self.tid)))?
     }
 }

@@ -6,7 +6,7 @@ use object::elf::{NT_ARM_TLS, NT_PRSTATUS};
 use super::MACHINE;
 use super::interruption::{self, Interruption};
 use crate::arch::aarch64::instructions::WORD_BYTES;
-use crate::arch::{Bootstrapped, Registers};
+use crate::arch::{Bootstrapped, Registers, Transfer};
 use crate::sys::ptrace::Stopped;
 
 const SP: usize = 31;
@@ -76,6 +76,13 @@ impl ThreadRegisters {
             (self.x[0], self.x[PC]) = (first_argument, self.pc().wrapping_sub(WORD_BYTES));
         }
     }
+
+    /// Its count has replaced its descriptor, so none can be finished.
+    pub fn partial_transfer(&self) -> Option<Transfer> {
+        None
+    }
+
+    pub fn finish_transfer(&mut self, _: [u64; 3]) {}
 
     pub fn enter_bootstrap(&mut self, code: u64, image_bytes: u64, code_bytes: u64, ring_bytes: u64) {
         let x = &mut self.x;

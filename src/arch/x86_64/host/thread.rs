@@ -4,7 +4,7 @@ use ldtrace_model::Tid;
 use nix::sys::ptrace;
 
 use super::MACHINE;
-use crate::arch::{Bootstrapped, Registers};
+use crate::arch::{Bootstrapped, Registers, Transfer};
 use crate::sys::ptrace::Stopped;
 
 const USER_64_BIT_CODE_SEGMENT: u64 = 0x33;
@@ -70,6 +70,24 @@ impl ThreadRegisters {
     pub fn restart_syscall(&mut self) {
         const ERESTARTNOHAND: i64 = 514;
         self.0.rax = -ERESTARTNOHAND as u64;
+    }
+
+    pub fn partial_transfer(&self) -> Option<Transfer> {
+        let (r, descriptor) = (&self.0, self.0.rdi as u32);
+        (self.is_native() && (1..r.rdx as i64).contains(&(r.rax as i64))).then_some(())?;
+        let flags = r.r10 as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK | libc::MSG_OOB);
+        match (r.orig_rax as i64, flags) {
+            (libc::SYS_write, _) => Some(Transfer::Write { descriptor }),
+            (libc::SYS_recvfrom, libc::MSG_WAITALL) => Some(Transfer::ReceiveAll { descriptor }),
+            _ => None,
+        }
+    }
+
+    /// The addresses are of the recorder's routine, of its next round, and of the end of its call.
+    pub fn finish_transfer(&mut self, [entry, again, after_call]: [u64; 3]) {
+        let r = &mut self.0;
+        (r.rcx, r.r11, r.orig_rax) = (r.rip, r.orig_rax, u64::MAX);
+        r.rip = if r.rip == after_call { again } else { entry };
     }
 
     pub fn enter_bootstrap(&mut self, code: u64, image_bytes: u64, code_bytes: u64, ring_bytes: u64) {

@@ -21,8 +21,10 @@ pub mod syscall_number {
     pub const GETPID: usize = 172;
     pub const GETTID: usize = 178;
     pub const MUNMAP: usize = 215;
+    pub const EXECVE: usize = 221;
     pub const MMAP: usize = 222;
     pub const SECCOMP: usize = 277;
+    pub const EXECVEAT: usize = 281;
 }
 
 #[repr(C)]

@@ -83,6 +83,48 @@ ldtrace_bell_rung:
     ret
     .cfi_endproc
 
+# Moves the rest of the bytes of a call that an ignored signal cut short, and returns to the job with the sum.
+# It needs no more of the supervisor, which may die meanwhile.
+#
+#   given:  the call's arguments, rax the bytes moved, r11 the call's number, rcx where it returns to
+.globl ldtrace_transfer, ldtrace_transfer_again, ldtrace_transferred
+ldtrace_transfer:
+    .cfi_startproc
+    .cfi_signal_frame
+    .cfi_def_cfa %rsp, 0
+    .cfi_register %rip, %rcx
+    lea -{red_zone}(%rsp), %rsp
+    .cfi_adjust_cfa_offset {red_zone}
+    pushfq
+    .cfi_adjust_cfa_offset 8
+    .irp register, rcx, rdx, rsi
+    push %\register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    .cfi_rel_offset %rip, 16
+ldtrace_transfer_again:
+    add %rax, %rsi
+    sub %rax, %rdx
+    mov %r11, %rax
+    syscall
+ldtrace_transferred:
+    xor %ecx, %ecx
+    test %rax, %rax
+    cmovs %rcx, %rax            # after some bytes, a failure is not the result
+    add %rsi, %rax
+    sub (%rsp), %rax
+    .irp register, rsi, rdx, rcx
+    pop %\register
+    .cfi_adjust_cfa_offset -8
+    .endr
+    .cfi_register %rip, %rcx
+    popfq
+    .cfi_adjust_cfa_offset -8
+    lea {red_zone}(%rsp), %rsp
+    .cfi_adjust_cfa_offset -{red_zone}
+    notrack jmp *%rcx
+    .cfi_endproc
+
 # Copied into unused bytes of the loader's text, and run in place of a program's first instruction.
 # It maps the recorder's memory and the ring, stops once for the supervisor to fill them, and starts the
 # program. It does so whether or not anything failed, and whether or not the supervisor is still alive.

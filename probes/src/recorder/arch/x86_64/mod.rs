@@ -13,6 +13,7 @@ pub mod syscall_number {
     pub const RT_SIGPROCMASK: usize = 14;
     pub const NANOSLEEP: usize = 35;
     pub const GETPID: usize = 39;
+    pub const EXECVE: usize = 59;
     pub const GETCWD: usize = 79;
     pub const PTRACE: usize = 101;
     pub const RT_SIGPENDING: usize = 127;
@@ -21,6 +22,7 @@ pub mod syscall_number {
     pub const CLOCK_GETTIME: usize = 228;
     pub const NEWFSTATAT: usize = 262;
     pub const SECCOMP: usize = 317;
+    pub const EXECVEAT: usize = 322;
 }
 
 #[repr(C)]

@@ -1,8 +1,6 @@
 //! The references that get their definitions from another library.
 
-use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::Hash;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ldtrace_model::answers::Who;
 use ldtrace_model::answers::diff::{Difference, Kind};
@@ -13,7 +11,8 @@ use super::compare::difference;
 use super::digest::PROGRAM;
 use super::masks::Masks;
 use super::pairs::Pair;
-use crate::elf::{Linkage, Wanted};
+use super::suspects::{Side, Suspects};
+use crate::elf::Linkage;
 use crate::history::{History, Object, Scopes};
 use crate::symbols::demangle;
 
@@ -76,23 +75,20 @@ fn titles(histories: [&History; 2], masks: &Masks) -> [Vec<String>; 2] {
 }
 
 fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
-    let (scopes, titles) = (histories.map(Scopes::of), titles(histories, masks));
-    let mut changes = Changes::new();
-    let firsts = titles.each_ref().map(|titles| {
+    let [good, bad] = titles(histories, masks);
+    let sides = [(histories[0], good), (histories[1], bad)].map(|(history, titles)| Side {
+        history,
+        scopes: Scopes::of(history),
+        titles,
+    });
+    let (scopes, titles) = (sides.each_ref().map(|it| &it.scopes), sides.each_ref().map(|it| &it.titles));
+    let (mut suspects, mut changes) = (Suspects::new(&sides), Changes::new());
+    let firsts = titles.map(|titles| {
         titles.iter().enumerate().rev().map(|(object, title)| (title, object)).collect::<FxHashMap<_, _>>()
     });
     for (&title, &good) in &firsts[0] {
         let Some(&bad) = firsts[1].get(title) else { continue };
-        let searched = [(0, good), (1, bad)].map(|(side, object)| {
-            let scope = [object].into_iter().chain(scopes[side].searched_by(object));
-            scope.map(|it| (it, (histories[side].objects[it].library.identity, &*titles[side][it]))).collect()
-        });
-        let odd = odd_ones(&searched);
-        if odd.is_empty() {
-            continue;
-        }
-        let may_change =
-            |symbol: Wanted| odd.iter().any(|&(side, object)| scopes[side].defines(object, symbol));
+        let Some(may_change) = suspects.of([good, bad]) else { continue };
         let references = |side: usize, object| -> Vec<_> {
             let all = scopes[side].linkage(object).into_iter().flat_map(Linkage::distinct_references);
             all.filter(|reference| may_change(reference.symbol)).collect()
@@ -114,26 +110,4 @@ fn changes(histories: [&History; 2], masks: &Masks) -> Changes {
         }
     }
     changes
-}
-
-/// The side and object of those that keep two scopes from being the same files in the same order. Only a symbol
-/// that one of these defines can change.
-fn odd_ones<File: Eq + Hash>(scopes: &[Vec<(usize, File)>; 2]) -> Vec<(usize, usize)> {
-    let [mut good, mut bad] = scopes.each_ref().map(|scope| {
-        let mut seen = FxHashSet::default();
-        scope.iter().filter(|(_, file)| seen.insert(file)).collect::<VecDeque<_>>()
-    });
-    let mut odd = Vec::new();
-    while let (Some(one), Some(other)) = (good.front(), bad.front()) {
-        let in_bad = bad.iter().position(|it| it.1 == one.1);
-        let in_good = good.iter().position(|it| it.1 == other.1);
-        // Of two that are out of step, the one that moved further is set aside.
-        match in_bad.unwrap_or(usize::MAX).cmp(&in_good.unwrap_or(usize::MAX)) {
-            _ if in_bad == Some(0) => _ = (good.pop_front(), bad.pop_front()),
-            Ordering::Less => odd.extend(bad.pop_front().map(|it| (1, it.0))),
-            _ => odd.extend(good.pop_front().map(|it| (0, it.0))),
-        }
-    }
-    odd.extend(good.iter().map(|it| (0, it.0)).chain(bad.iter().map(|it| (1, it.0))));
-    odd
 }

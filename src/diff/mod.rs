@@ -7,6 +7,7 @@ mod masks;
 mod pairs;
 mod parting;
 mod ranking;
+mod suspects;
 
 use std::collections::BTreeSet;
 

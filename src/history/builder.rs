@@ -104,7 +104,7 @@ impl Builder<'_> {
     }
 
     fn namespace_of(&self, object: usize) -> i64 {
-        self.history.requests[self.history.objects[object].request].namespace
+        self.history.loading_request(object).namespace
     }
 
     fn request_at(&mut self, row: RowId, namespace: Option<i64>) -> Request {

@@ -1,6 +1,7 @@
 //! All that each program of a job asked of the loader. Unlike a replay, it keeps what went well.
 
 mod builder;
+mod global_scope;
 mod scopes;
 mod stints;
 
@@ -114,6 +115,10 @@ impl History<'_> {
         let is_from_kernel =
             object == 0 || it.library.path.is_empty() || libcs::is_loader_name(&it.library.name.file_name());
         it.search.is_none() && !is_from_kernel
+    }
+
+    pub fn loading_request(&self, object: usize) -> &Request {
+        &self.requests[self.objects[object].request]
     }
 
     pub fn path_of(&self, object: usize) -> String {

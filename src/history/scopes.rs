@@ -1,6 +1,6 @@
 //! Derives which definition each reference gets, from the order and flags of the loads.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::hash::{Hash, Hasher};
 
 use ldtrace_model::timeline::RowId;
@@ -8,23 +8,27 @@ use ldtrace_model::words::file_name;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::History;
+use super::global_scope::GlobalScope;
 use crate::elf::{Linkage, Reference, Wanted};
 
 pub struct Scopes<'a> {
     history: &'a History<'a>,
     linkages: Vec<Option<Linkage<'a>>>,
-    /// In search order, each with the row from which it is there.
-    global: Vec<(usize, RowId)>,
-    of_object: Vec<OnceCell<Scope>>,
+    pub global: GlobalScope<'a>,
+    /// By request.
+    locals: Vec<OnceCell<Vec<usize>>>,
+    /// By object.
+    manners: Vec<OnceCell<Manner>>,
     has_unseen_loads: bool,
 }
 
-struct Scope {
-    order: Vec<usize>,
-    /// How many of the first stay ahead of whatever is made global later.
-    settled: usize,
-    /// Made global while the object was loaded.
-    later: Vec<usize>,
+/// How an object's references are looked up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Manner {
+    /// It comes first itself.
+    is_symbolic: bool,
+    /// Its local scope comes before the global one.
+    is_deep: bool,
     is_lazy: bool,
 }
 
@@ -117,9 +121,10 @@ impl<'a> Scopes<'a> {
         Self {
             history,
             linkages: files.map(|file| Linkage::of(file?)).collect(),
-            global: history.global_scope(),
+            global: GlobalScope::of(history),
             has_unseen_loads: (0..history.objects.len()).any(|object| history.is_unseen(object)),
-            of_object: history.objects.iter().map(|_| OnceCell::new()).collect(),
+            locals: vec![OnceCell::new(); history.requests.len()],
+            manners: vec![OnceCell::new(); history.objects.len()],
         }
     }
 
@@ -127,39 +132,27 @@ impl<'a> Scopes<'a> {
         self.linkages[object].as_ref()
     }
 
-    pub fn place_in_global(&self, object: usize) -> Option<usize> {
-        self.global.iter().position(|&(member, _)| member == object)
+    pub fn local(&self, object: usize) -> &[usize] {
+        let request = self.history.objects[object].request;
+        self.locals[request].get_or_init(|| self.history.local_scope(request))
     }
 
-    fn scope(&self, index: usize) -> &Scope {
-        self.of_object[index].get_or_init(|| {
-            let History { objects, requests, stint, .. } = self.history;
-            let (object, request) = (&objects[index], &requests[objects[index].request]);
-            let members = self.global.iter().filter(|&&(member, since)| {
-                requests[objects[member].request].namespace == request.namespace
-                    && objects[member].is_there_at(object.loaded)
-                    && object.is_there_at(since)
-            });
-            let (global, later): (Vec<_>, Vec<_>) = members.partition(|&&(_, since)| since <= request.row);
-            let [global, later] = [global, later]
-                .map(|members: Vec<(usize, RowId)>| members.into_iter().map(|(member, _)| member));
-            let local = self.history.local_scope(object.request);
-            let linkage = self.linkage(index);
-            let mut order = Vec::from_iter(linkage.is_some_and(Linkage::is_symbolic).then_some(index));
-            order.extend(local.iter().filter(|_| request.flags & libc::RTLD_DEEPBIND != 0));
-            order.extend(global);
-            let settled = order.len();
-            order.extend(local);
-            let is_lazy = request.flags & libc::RTLD_NOW == 0
-                && stint.program.variable("LD_BIND_NOW").is_none_or(|value| value.is_empty())
-                && !linkage.is_some_and(Linkage::binds_now);
-            Scope { order, settled, later: later.collect(), is_lazy }
+    pub fn manner(&self, object: usize) -> Manner {
+        *self.manners[object].get_or_init(|| {
+            let (flags, linkage) = (self.history.loading_request(object).flags, self.linkage(object));
+            Manner {
+                is_symbolic: linkage.is_some_and(Linkage::is_symbolic),
+                is_deep: flags & libc::RTLD_DEEPBIND != 0,
+                is_lazy: flags & libc::RTLD_NOW == 0
+                    && self
+                        .history
+                        .stint
+                        .program
+                        .variable("LD_BIND_NOW")
+                        .is_none_or(|value| value.is_empty())
+                    && !linkage.is_some_and(Linkage::binds_now),
+            }
         })
-    }
-
-    pub fn searched_by(&self, object: usize) -> impl Iterator<Item = usize> {
-        let scope = self.scope(object);
-        scope.order.iter().chain(scope.later.iter().filter(|_| scope.is_lazy)).copied()
     }
 
     /// Of each of these references of the object, if it is certain.
@@ -187,12 +180,32 @@ impl<'a> Scopes<'a> {
         if reference.is_protected {
             return Resolution { provider: Some(referrer), later: None, is_certain: true };
         }
-        let (scope, symbol) = (self.scope(referrer), reference.symbol);
+        let (manner, local, symbol) = (self.manner(referrer), self.local(referrer), reference.symbol);
         let definition = |object| self.linkage(object)?.definition(symbol);
         // A program's copy of a variable is filled from the next definition.
         let is_copy = referrer == 0 && definition(0).is_some_and(|own| own.address == reference.slot);
-        let place = scope.order.iter().position(|&it| !(is_copy && it == 0) && self.defines(it, symbol));
-        let mut provider = place.map(|place| scope.order[place]);
+        let serves = |&object: &usize| !(is_copy && object == 0) && self.defines(object, symbol);
+        let passes_unread = Cell::new(false);
+        let search = |objects: &[usize]| {
+            let mut asked = objects.iter().copied().inspect(|&object| {
+                passes_unread.update(|passes| passes || self.linkages[object].is_none());
+            });
+            asked.find(serves)
+        };
+        let [definers, unread] =
+            [Some(symbol.name), None].map(|name| self.global.candidates(referrer, name, &self.linkages));
+        let search_global = || {
+            let found = definers.earlier().find(serves);
+            let is_passed =
+                |it| found.is_none_or(|found| self.global.place_of(it) < self.global.place_of(found));
+            passes_unread.update(|passes| passes || unread.earlier().next().is_some_and(is_passed));
+            found
+        };
+        // It stays ahead of whatever is made global later.
+        let settled = (manner.is_symbolic.then(|| search(&[referrer])).flatten())
+            .or_else(|| manner.is_deep.then(|| search(local))?)
+            .or_else(search_global);
+        let mut provider = settled.or_else(|| search(local));
         let is_unique = |&object: &usize| definition(object).is_some_and(|it| it.is_unique);
         if !is_copy && provider.as_ref().is_some_and(is_unique) {
             // The first to be bound serves the whole process, whatever its scope.
@@ -201,15 +214,13 @@ impl<'a> Scopes<'a> {
                 (0..referrer).filter(|&object| self.history.objects[object].request != own_request);
             provider = earlier.find(is_unique).or(provider);
         }
-        let may_change =
-            scope.is_lazy && reference.is_call && place.is_none_or(|place| place >= scope.settled);
-        let later = scope.later.iter().copied().find(|&object| may_change && self.defines(object, symbol));
-        let passed = &scope.order[..place.unwrap_or(scope.order.len())];
+        let may_change = manner.is_lazy && reference.is_call && settled.is_none();
+        let later =
+            may_change.then(|| definers.later().find(|&object| self.defines(object, symbol))).flatten();
         Resolution {
             provider: provider.or(later),
             later: later.filter(|&later| provider.is_some_and(|provider| provider != later)),
-            is_certain: !self.has_unseen_loads
-                && passed.iter().all(|&object| self.linkages[object].is_some()),
+            is_certain: !self.has_unseen_loads && !passes_unread.get(),
         }
     }
 }

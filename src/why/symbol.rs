@@ -38,7 +38,7 @@ fn definers(history: &History, scopes: &Scopes, symbol: &str) -> Vec<Definer> {
     let found = (0..history.objects.len()).filter_map(|object| {
         let linkage = scopes.linkage(object)?;
         let (definition, version) = linkage.definition_of_any_version(symbol)?;
-        let place = scopes.place_in_global(object);
+        let place = scopes.global.place_of(object);
         let definer = Definer {
             path: history.path_of(object),
             global: place.is_some(),

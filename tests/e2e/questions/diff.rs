@@ -139,3 +139,21 @@ fn trouble_is_told_from_a_difference() {
         assert_eq!((&*outcome.ending(), outcome.stderr.lines().count()), ("exit 2", 1), "{outcome:#?}");
     }
 }
+
+#[test]
+fn swapping_two_global_libraries_rebinds_the_references_of_both() {
+    let scratch = Scratch::new();
+    scratch.write("twin.c", "int pick(void) { return 0; } int USE(void) { return pick(); }");
+    scratch.write(
+        "app.c",
+        "#include <dlfcn.h>\nint main(int count, char **words) { while (*++words) dlopen(*words, RTLD_NOW | RTLD_GLOBAL); }",
+    );
+    scratch.sh("for it in a b; do gcc -shared -fPIC -DUSE=use_$it twin.c -o $it.so; done; gcc app.c -o app");
+    scratch.ldtrace(&["run", "-o", "good", "./app", "./a.so", "./b.so"]);
+    scratch.ldtrace(&["run", "-o", "bad", "./app", "./b.so", "./a.so"]);
+    let text = scratch.ldtrace(&["diff", "good", "bad"]).stdout;
+    assert!(
+        text.contains("pick in a.so and 1 more (derived): bound to a.so in good, bound to b.so in bad"),
+        "{text}"
+    );
+}

@@ -132,6 +132,13 @@ fn runtime_sites(linkage: &Linkage, until: Option<Until>) -> Vec<Site> {
 
 fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
     let exits: Vec<_> = sites.iter().map(|site| code.add_function(site.address)).collect();
+    // Functions that end in the same tail call share its returns, and a return has room for one probe.
+    let milestones: Vec<_> = (sites.iter().zip(&exits))
+        .filter(|(site, _)| site.extent == Extent::EntryAndExits { is_milestone: true })
+        .flat_map(|(_, exits)| exits.iter().flatten().copied())
+        .collect();
+    let returning =
+        |at| Probe { kind: ProbeKind::Return, detail: milestones.contains(&Exit::Return(at)).into() };
     let mut windows = Windows::new(code);
     let mut unprobed = Vec::new();
     for (site, exits) in sites.iter().zip(exits) {
@@ -144,11 +151,10 @@ fn place(sites: &[Site], code: &mut Disassembly) -> (Stubs, Vec<String>) {
             unprobed.push(site.what.clone());
             continue;
         };
-        let Extent::EntryAndExits { is_milestone } = site.extent else { continue };
-        let returning = Probe { kind: ProbeKind::Return, detail: is_milestone.into() };
+        let Extent::EntryAndExits { .. } = site.extent else { continue };
         // A function that is nothing but a return or a jump has its entry probe there instead.
         let mut misses = |exit: &&Exit| match **exit {
-            Exit::Return(at) => at != address && !windows.place(at, returning),
+            Exit::Return(at) => at != address && !windows.place(at, returning(at)),
             Exit::TailJump(at) => at != address && !windows.place(at, ProbeKind::TailJump.into()),
         };
         if exits.iter().filter(&mut misses).count() > 0 {

@@ -33,6 +33,7 @@ fn until_mpi_init_lets_every_rank_go() {
         assert_eq!((count("libm.so.6"), count("libresolv.so.2")), (2, 0));
         assert_eq!(report.processes.iter().filter_map(|process| process.rank).count(), 2);
         assert!(outcome.stderr.contains("nothing wrong found"), "{outcome:#?}");
+        assert!(matches!(&report.not_seen[..], [gap] if gap.contains("--until")), "{:?}", report.not_seen);
     }
 }
 

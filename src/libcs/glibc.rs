@@ -87,6 +87,17 @@ fn before_main(linkage: &Linkage) -> Option<Site> {
     Some(Site::entry(BEFORE_MAIN, address, ProbeKind::BeforeMain.into()))
 }
 
+/// The function that a program called, if this one waits for it with no timeout. A tail call leaves no frame of it.
+pub fn public_name_of_wait(function: &str) -> &str {
+    match function {
+        "__pthread_clockjoin_ex" | "__pthread_timedjoin_ex" => "pthread_join",
+        "__pthread_mutex_lock_full" => "pthread_mutex_lock",
+        "__pthread_once_slow" => "pthread_once",
+        "__new_sem_wait_slow" | "__new_sem_wait_slow64" => "sem_wait",
+        _ => function,
+    }
+}
+
 /// glibc turns shadow stacks on only if a tunable says so.
 pub fn asks_for_shadow_stack(environment: &[u8]) -> bool {
     let mut tunables =

@@ -154,7 +154,7 @@ fn waiting(scene: &Scene, thread: &StalledThread) -> String {
         Some(_) => called,
         None => thread.at.open_calls().last().map(|open| open.call.name().into()),
     };
-    let called = called.map(|name| format!(" in {name}")).unwrap_or_default();
+    let called = called.map(|name| format!(" in {}", glibc::public_name_of_wait(&name))).unwrap_or_default();
     let destructor = thread.at.open_calls().find_map(|open| match open.call {
         Call::Destructor { library, .. } => Some(format!(" of {}", scene.library_name(library))),
         _ => None,

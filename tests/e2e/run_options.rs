@@ -80,3 +80,18 @@ fn no_hidden_option_is_suggested() {
     let outcome = Scratch::new().ldtrace(&["run", "--json", "true"]);
     assert!(outcome.ending() == "exit 125" && !outcome.stderr.contains("similar"), "{outcome:#?}");
 }
+
+#[test]
+fn a_deadlock_names_the_function_that_the_program_called() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "app.c",
+        "#include <pthread.h>
+         pthread_mutex_t lock; pthread_t thread;
+         void *work(void *unused) { pthread_mutex_lock(&lock); return 0; }
+         int main(void) { work(0); pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }",
+    );
+    scratch.sh("gcc -pthread app.c -o app");
+    let outcome = finish(&mut scratch.traced(&["--timeout", "1"], &["./app"]));
+    assert!(outcome.stderr.contains("main (app) waits in pthread_join for"), "{outcome:#?}");
+}

@@ -195,11 +195,7 @@ impl Tables {
         library: impl Fn(LibraryId) -> LibraryId,
         stack: impl Fn(StackId) -> StackId,
     ) -> (Self, (u32, u32)) {
-        let count = |highest: Option<u32>| highest.map_or(0, |highest| highest.saturating_add(1));
-        let counts = (
-            count(self.libraries.keys().map(|id| id.0).max()),
-            count(self.stacks.keys().map(|id| id.0).max()),
-        );
+        let counts = (self.next_library, self.next_stack);
         let frames = self.stacks.values_mut().flat_map(|stack| &mut stack.frames);
         frames.for_each(|frame| frame.location.library = frame.location.library.map(&library));
         self.libraries = self.libraries.into_iter().map(|(id, entry)| (library(id), entry)).collect();

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Action, Call, Callback, EventKind, Stall, Wait};
-use crate::tables::{LibraryId, StackId};
+use super::{
+    Access, Action, Binding, Call, Callback, Delivery, EventKind, FaultDetail, Snapshot, Stall, Wait,
+};
+use crate::tables::{LibraryId, Location, StackId};
 
 /// A number in an event that only the tables can explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,87 +14,111 @@ pub enum Reference {
     Stack(StackId),
 }
 
-impl EventKind {
-    pub fn stack(&self) -> Option<StackId> {
-        match self {
+/// Of `&Option` and `&mut Option` alike.
+fn inside<T: IntoIterator>(option: T) -> Option<T::Item> {
+    option.into_iter().next()
+}
+
+// Each macro serves both `&EventKind` and `&mut EventKind`. `$open` reaches into an `Arc` in the same way.
+
+macro_rules! stack_of {
+    ($event:expr, $open:path) => {
+        match $event {
             Self::Load { stack, .. }
             | Self::Enter { stack, .. }
             | Self::LoaderError { stack, .. }
             | Self::SetHandler { stack, .. }
             | Self::Register { stack, .. }
             | Self::ChangeEnvironment { stack, .. }
-            | Self::ExecFailed { stack, .. } => *stack,
-            Self::Stall(stall) => Some(stall.stack),
-            Self::Signal(delivery) => delivery.snapshot.as_ref().map(|snapshot| snapshot.stack),
-            Self::LastStack(snapshot) => Some(snapshot.stack),
+            | Self::ExecFailed { stack, .. } => inside(stack),
+            Self::Stall(Stall { stack, .. }) => Some(stack),
+            Self::Signal(delivery) => {
+                let Delivery { snapshot, .. } = $open(delivery);
+                inside(snapshot).map(|Snapshot { stack, .. }| stack)
+            }
+            Self::LastStack(snapshot) => {
+                let Snapshot { stack, .. } = $open(snapshot);
+                Some(stack)
+            }
             _ => None,
         }
-    }
+    };
+}
 
-    pub fn for_each_reference(&self, mut visit: impl FnMut(Reference)) {
-        self.clone().for_each_library(|library| visit(Reference::Library(*library)));
-        self.stack().map(Reference::Stack).into_iter().for_each(visit);
-    }
-
-    /// For joining traces, each of which numbers its libraries and stacks from zero.
-    pub fn renumber(&mut self, library: impl Fn(LibraryId) -> LibraryId, stack: impl Fn(StackId) -> StackId) {
-        self.for_each_library(|id| *id = library(*id));
-        let id = match self {
-            Self::Load { stack, .. }
-            | Self::Enter { stack, .. }
-            | Self::LoaderError { stack, .. }
-            | Self::SetHandler { stack, .. }
-            | Self::Register { stack, .. }
-            | Self::ChangeEnvironment { stack, .. }
-            | Self::ExecFailed { stack, .. } => stack.as_mut(),
-            Self::Stall(stall) => Some(&mut stall.stack),
-            Self::Signal(delivery) => {
-                Arc::make_mut(delivery).snapshot.as_mut().map(|snapshot| &mut snapshot.stack)
-            }
-            Self::LastStack(snapshot) => Some(&mut Arc::make_mut(snapshot).stack),
-            _ => None,
-        };
-        id.into_iter().for_each(|id| *id = stack(*id));
-    }
-
-    fn for_each_library(&mut self, mut visit: impl FnMut(&mut LibraryId)) {
-        let libraries = match self {
+macro_rules! for_each_library {
+    ($event:expr, $open:path, $unbox:path, $visit:expr) => {{
+        let mut visit = $visit;
+        let libraries = match $event {
             Self::Load { library, .. } | Self::Unload { library } => [Some(library), None, None],
             Self::Enter { call, .. } => match call {
-                Call::Constructor { library, function } | Call::Destructor { library, function } => {
-                    [Some(library), function.library.as_mut(), None]
+                Call::Constructor { library, function: Location { library: holder, .. } }
+                | Call::Destructor { library, function: Location { library: holder, .. } } => {
+                    [Some(library), inside(holder), None]
                 }
-                Call::ExitHandler { owner, function, object } => [
-                    owner.as_mut(),
-                    function.library.as_mut(),
-                    object.as_mut().and_then(|it| it.library.as_mut()),
-                ],
+                Call::ExitHandler { owner, function: Location { library, .. }, object } => {
+                    let holder = inside(object).and_then(|Location { library, .. }| inside(library));
+                    [inside(owner), inside(library), holder]
+                }
                 Call::Runtime { library, .. } | Call::Probed { library, .. } => [Some(library), None, None],
-                _ => return,
+                _ => [None, None, None],
             },
-            Self::Register { callback: Callback::ForkHandler { owner, .. }, target, .. } => {
-                [owner.as_mut(), target.library.as_mut(), None]
-            }
+            Self::Register {
+                callback: Callback::ForkHandler { owner, .. },
+                target: Location { library, .. },
+                ..
+            } => [inside(owner), inside(library), None],
             Self::SetHandler { action: Action::Handler(target), .. }
             | Self::Register { target, .. }
             | Self::ChangeEnvironment { string: Some(target), .. }
             | Self::Stall(Stall {
                 wait: Wait::Lock { lock: target, .. } | Wait::Wakeup { word: target },
                 ..
-            }) => [target.library.as_mut(), None, None],
+            }) => {
+                let Location { library, .. } = target;
+                [inside(library), None, None]
+            }
             Self::Signal(delivery) => {
-                let Some(fault) = &mut Arc::make_mut(delivery).fault else { return };
-                fault.changed_files.iter_mut().for_each(|(library, _)| visit(library));
-                [fault.access.as_mut().and_then(|access| access.location.library.as_mut()), None, None]
+                let Delivery { fault, .. } = $open(delivery);
+                let accessed =
+                    inside(fault).map($unbox).and_then(|FaultDetail { changed_files, access, .. }| {
+                        for (library, _) in changed_files {
+                            visit(library);
+                        }
+                        inside(access)
+                    });
+                [
+                    accessed.and_then(|Access { location: Location { library, .. }, .. }| inside(library)),
+                    None,
+                    None,
+                ]
             }
             Self::Bindings(bindings) => {
-                let each = Arc::make_mut(bindings).iter_mut();
-                return each
-                    .flat_map(|it| [&mut it.referrer, &mut it.winner, &mut it.intended])
-                    .for_each(visit);
+                for Binding { referrer, winner, intended, .. } in $open(bindings) {
+                    [referrer, winner, intended].into_iter().for_each(&mut visit);
+                }
+                [None, None, None]
             }
-            _ => return,
+            _ => [None, None, None],
         };
-        libraries.into_iter().flatten().for_each(visit);
+        libraries.into_iter().flatten().for_each(visit)
+    }};
+}
+
+impl EventKind {
+    pub fn stack(&self) -> Option<StackId> {
+        stack_of!(self, Arc::as_ref).copied()
+    }
+
+    pub fn for_each_reference(&self, mut visit: impl FnMut(Reference)) {
+        for_each_library!(self, Arc::as_ref, Box::as_ref, |id: &LibraryId| visit(Reference::Library(*id)));
+        self.stack().map(Reference::Stack).into_iter().for_each(visit);
+    }
+
+    /// For joining traces, each of which numbers its libraries and stacks from zero.
+    pub fn renumber(&mut self, library: impl Fn(LibraryId) -> LibraryId, stack: impl Fn(StackId) -> StackId) {
+        for_each_library!(self, Arc::make_mut, Box::as_mut, |id: &mut LibraryId| *id = library(*id));
+        if let Some(id) = stack_of!(self, Arc::make_mut) {
+            *id = stack(*id);
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! Little-endian POWER, whose cores are read but whose jobs are not traced.
+
 use ldtrace_model::event::AccessKind;
 
 use super::Registers;

@@ -1,3 +1,5 @@
+//! The registers of a frame, on any machine.
+
 use super::Machine;
 use crate::memory::Memory;
 

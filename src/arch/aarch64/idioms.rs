@@ -1,16 +1,14 @@
+//! How aarch64 code takes addresses and moves the stack.
+
+use super::STACK_POINTER;
+use crate::arch::fault::{field, signed_field};
 use crate::arch::instructions::Effect;
 use crate::arch::tableless::{Idioms, beside, point};
 
-const SP: u16 = 31;
-
 pub(super) static IDIOMS: Idioms = Idioms { addresses_taken, stack_effects };
 
-fn signed(word: u32, first: u32, bits: u32) -> i64 {
-    i64::from((word << (32 - first - bits)) as i32 >> (32 - bits))
-}
-
 fn base(word: u32) -> usize {
-    (word >> 5 & 31) as usize
+    field(word, 5, 5) as usize
 }
 
 /// `adrp` gives the page, and a later `add` the rest.
@@ -20,12 +18,12 @@ fn addresses_taken(code: &[u8], start: u64) -> Vec<u64> {
     let taken = words.filter_map(|(word, index)| {
         let target = (word & 31) as usize;
         if word & 0x9f00_0000 == 0x9000_0000 {
-            let distance = (signed(word, 5, 19) << 2 | i64::from(word >> 29 & 3)) << 12;
-            pages[target] = Some((start.wrapping_add(4 * index) & !0xfff).wrapping_add_signed(distance));
+            let distance = (signed_field(word, 5, 19) << 2 | field(word, 29, 2)) << 12;
+            pages[target] = Some((start.wrapping_add(4 * index) & !0xfff).wrapping_add(distance));
         }
         let page = pages[base(word)].filter(|_| word & 0xffc0_0000 == 0x9100_0000)?;
         pages[target] = None;
-        Some(page | u64::from(word >> 10 & 0xfff))
+        Some(page | field(word, 10, 12))
     });
     taken.collect()
 }
@@ -35,12 +33,12 @@ fn stack_effects(code: &[u8]) -> Vec<Effect> {
     let word = code.first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes));
     let (size, is_vector) = (word >> 30, word >> 26 & 1 != 0);
     let bytes = match word {
-        _ if base(word) != usize::from(SP) => None,
+        _ if base(word) != usize::from(STACK_POINTER) => None,
         _ if word & 0x3a80_0000 == 0x2880_0000 => {
-            Some(signed(word, 15, 7) << (2 + if is_vector { size } else { size / 2 }))
+            Some(signed_field(word, 15, 7) << (2 + if is_vector { size } else { size / 2 }))
         }
-        _ if word & 0x3b20_0400 == 0x3800_0400 => Some(signed(word, 12, 9)),
+        _ if word & 0x3b20_0400 == 0x3800_0400 => Some(signed_field(word, 12, 9)),
         _ => None,
     };
-    bytes.map(|bytes| point(SP, beside(SP, bytes))).into_iter().collect()
+    bytes.map(|bytes| point(STACK_POINTER, beside(STACK_POINTER, bytes as i64))).into_iter().collect()
 }

@@ -1,3 +1,5 @@
+//! aarch64, as any host reads it.
+
 mod fault;
 mod idioms;
 pub(super) mod instructions;
@@ -13,6 +15,7 @@ use crate::elf::ElfFile;
 use crate::memory::{Memory, read_value};
 
 const FRAME_POINTER: u16 = 29;
+const STACK_POINTER: u16 = 31;
 pub(super) const LINK_REGISTER: u16 = 30;
 pub(super) const SVC: u32 = 0xd400_0001;
 /// `mov x8, #__NR_rt_sigreturn; svc #0`. The kernel's copy has no unwind tables.
@@ -29,7 +32,7 @@ pub static MACHINE: Machine = Machine {
         "x30", "sp", "pc",
     ],
     arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
-    stack_pointer: 31,
+    stack_pointer: STACK_POINTER,
     link_register: Some(LINK_REGISTER),
     renumbered: &[],
     preserved: slots(19, FRAME_POINTER),

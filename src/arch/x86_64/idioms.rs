@@ -1,11 +1,11 @@
+//! How x86-64 code takes addresses and moves the stack.
+
 use iced_x86::{Instruction, Mnemonic, Register};
 
+use super::instructions::{decode, operand};
+use super::registers::{RBP, RSP};
 use crate::arch::instructions::{Effect, Operand};
 use crate::arch::tableless::{Idioms, beside, point};
-use crate::arch::x86_64::instructions::decode;
-
-const RBP: u16 = 6;
-const RSP: u16 = 7;
 
 pub(super) static IDIOMS: Idioms = Idioms {
     addresses_taken: |code, address| {
@@ -17,7 +17,7 @@ pub(super) static IDIOMS: Idioms = Idioms {
 
 fn stack_effects(instruction: &Instruction) -> Vec<Effect> {
     let target = instruction.op0_register();
-    let operand = crate::arch::x86_64::instructions::operand(instruction, 0);
+    let operand = operand(instruction, 0);
     let moved = |bytes| point(RSP, beside(RSP, bytes));
     let popped = |to, base| Effect::Copy { to, from: Operand::WordAt(beside(base, 0)) };
     match (instruction.mnemonic(), instruction.try_immediate(1).map(|bytes| bytes as i64)) {

@@ -1,4 +1,4 @@
-//! How launchers tell a process its rank.
+//! Launchers: how they tell a process its rank, and how they and their wrappers are called.
 
 /// The environment that one launcher gives to a rank.
 pub struct RankMarker {
@@ -51,6 +51,9 @@ pub const LAUNCH_NAMES: [&[&str]; 5] = [
     &["SLURM_JOB_ID", "SLURM_STEP_ID"],
 ];
 
+/// A launcher takes its hosts from the allocation that it runs in.
+pub const NODE_COUNTS: [&str; 2] = ["SLURM_JOB_NUM_NODES", "PBS_NUM_NODES"];
+
 /// Slurm numbers its batch, extern and interactive steps from here up.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
@@ -65,17 +68,120 @@ pub fn varies_by_launch(variable: &str) -> bool {
     ENDINGS.split_whitespace().any(ends_with)
 }
 
+/// A program that only starts others.
+pub struct Starter {
+    /// Separated by spaces.
+    names: &'static str,
+    pub role: Role,
+}
+
+pub enum Role {
+    /// It starts ranks, and ldtrace can put itself on its command line.
+    Launcher {
+        options: &'static Options,
+        /// Those that list other hosts. `None` if ranks always start from a daemon.
+        hosts: Option<&'static str>,
+    },
+    /// It starts ranks or a batch job, and its command line is not read.
+    UnreadLauncher,
+    /// It runs what follows its options, its operands and any `NAME=VALUE` as it is.
+    Wrapper { options: &'static Options, operands: usize },
+    /// A wrapper whose command runs in an allocation of nodes.
+    Allocator { options: &'static Options },
+    /// A shell, or a launcher's daemon.
+    Other,
+}
+
+/// They are written without their dashes, and separated by spaces.
+pub struct Options {
+    pub flags: &'static str,
+    pub with_one_value: &'static str,
+    pub with_two_values: &'static str,
+    /// Whether a letter's value may follow it in the same word, as in `-N2`.
+    pub is_getopt: bool,
+}
+
+const fn getopt(flags: &'static str, with_one_value: &'static str) -> Options {
+    Options { flags, with_one_value, with_two_values: "", is_getopt: true }
+}
+
+const fn wrapper(names: &'static str, options: &'static Options, operands: usize) -> Starter {
+    Starter { names, role: Role::Wrapper { options, operands } }
+}
+
+const SLURM: Options = getopt(
+    "l label O overcommit overlap exact exclusive s oversubscribe u unbuffered v verbose Q quiet K K0 K1 \
+        kill-on-bad-exit k no-kill pty E preserve-env contiguous X disable-status propagate spread-job use-min-nodes \
+        quit-on-interrupt nice",
+    "n ntasks N nodes c cpus-per-task p partition t time A account J job-name w nodelist x exclude m \
+        distribution o output e error i input D chdir q qos C constraint G gpus r relative mpi mem mem-per-cpu gres jobid \
+        export cpu-bind ntasks-per-node gpus-per-node gpus-per-task hint reservation comment mem-bind gpu-bind mem-per-gpu \
+        cpus-per-gpu ntasks-per-socket ntasks-per-core ntasks-per-gpu threads-per-core cores-per-socket sockets-per-node \
+        F nodefile d dependency L licenses M clusters W wait signal network cpu-freq gres-flags open-mode task-prolog \
+        task-epilog mail-type mail-user time-min tmp",
+);
+
+/// Open MPI and MPICH agree on every option that is listed here.
+const MPIRUN: Options = Options {
+    flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
+        prepend-rank genvall envall v verbose q quiet",
+    with_one_value: "n np c N ppn npernode H host hosts hostfile machinefile f x map-by bind-to rank-by wdir prefix launcher \
+        launcher-exec iface genvlist envlist default-hostfile rankfile rf wd",
+    with_two_values: "mca gmca prtemca pmixmca genv env",
+    is_getopt: false,
+};
+
+const STARTERS: &[Starter] = &[
+    Starter { names: "srun", role: Role::Launcher { options: &SLURM, hosts: None } },
+    Starter {
+        names: "mpirun mpiexec orterun prterun",
+        role: Role::Launcher {
+            options: &MPIRUN,
+            hosts: Some("H host hosts hostfile machinefile f default-hostfile rankfile rf app configfile"),
+        },
+    },
+    Starter { names: "sbatch aprun jsrun qsub bsub", role: Role::UnreadLauncher },
+    Starter { names: "salloc", role: Role::Allocator { options: &SLURM } },
+    wrapper("env", &getopt("i ignore-environment", "u unset C chdir"), 0),
+    wrapper("timeout", &getopt("foreground preserve-status v verbose", "s signal k kill-after"), 1),
+    wrapper("time", &getopt("p portability v verbose a append q quiet", "o output f format"), 0),
+    wrapper("nice", &getopt("", "n adjustment"), 0),
+    wrapper("stdbuf", &getopt("", "i input o output e error"), 0),
+    wrapper("taskset", &getopt("c cpu-list", ""), 1),
+    wrapper("numactl", &getopt("l localalloc", "N cpunodebind m membind C physcpubind i interleave"), 0),
+    wrapper("nohup setsid", &getopt("", ""), 0),
+    Starter { names: "sh bash dash zsh ksh csh tcsh xargs", role: Role::Other },
+    Starter {
+        names: "orted prte prted hydra_pmi_proxy hydra_bstrap_proxy flux flux-broker flux-shell flux-job",
+        role: Role::Other,
+    },
+];
+
+impl Starter {
+    /// `program` is a file's name.
+    pub fn named(program: &str) -> Option<&'static Self> {
+        // Debian has `mpirun.mpich`, and Intel `mpiexec.hydra`, but `time.sh` is the user's own.
+        let stem = program.split('.').next()?;
+        STARTERS
+            .iter()
+            .find(|starter| lists(starter.names, if starter.starts_ranks() { stem } else { program }))
+    }
+
+    fn starts_ranks(&self) -> bool {
+        matches!(self.role, Role::Launcher { .. } | Role::UnreadLauncher)
+    }
+}
+
+pub fn lists(words: &str, word: &str) -> bool {
+    words.split_whitespace().any(|listed| listed == word)
+}
+
 /// Whether users start ranks, or a batch job, with a program of this name.
 pub fn starts_ranks(program: &str) -> bool {
-    const NAMES: &str = "mpirun mpiexec orterun prterun srun sbatch aprun jsrun qsub bsub";
-    NAMES.split(' ').any(|name| program.split('.').next() == Some(name))
+    Starter::named(program).is_some_and(Starter::starts_ranks)
 }
 
 /// Whether a program of this name is a launcher, a shell or a wrapper.
 pub fn only_starts_others(program: &str) -> bool {
-    const LAUNCHERS: [&str; 7] = ["mpirun", "mpiexec", "orte", "prte", "hydra_", "srun", "flux"];
-    const WRAPPERS: &str =
-        "sh bash dash zsh ksh csh tcsh env time timeout nice nohup numactl taskset stdbuf setsid xargs";
-    LAUNCHERS.iter().any(|start| program.starts_with(start))
-        || WRAPPERS.split(' ').any(|name| name == program)
+    Starter::named(program).is_some()
 }

@@ -3,50 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use ldtrace_model::words::file_name;
+use ldtrace_probes::launchers::{NODE_COUNTS, Options, Role, Starter, lists};
+
 use crate::supervisor;
-
-/// Options are written without their dashes, and separated by spaces.
-struct Launcher {
-    names: &'static [&'static str],
-    flags: &'static str,
-    with_one_value: &'static str,
-    with_two_values: &'static str,
-    /// Those that list other hosts. `None` if ranks always start from a daemon.
-    hosts: Option<&'static str>,
-}
-
-const LAUNCHERS: [Launcher; 2] = [
-    Launcher {
-        names: &["srun"],
-        flags: "l label O overcommit overlap exact exclusive s oversubscribe u unbuffered v verbose Q quiet K K0 K1 \
-            kill-on-bad-exit k no-kill pty E preserve-env contiguous X disable-status propagate spread-job use-min-nodes \
-            quit-on-interrupt nice",
-        with_one_value: "n ntasks N nodes c cpus-per-task p partition t time A account J job-name w nodelist x exclude m \
-            distribution o output e error i input D chdir q qos C constraint G gpus r relative mpi mem mem-per-cpu gres jobid \
-            export cpu-bind ntasks-per-node gpus-per-node gpus-per-task hint reservation comment mem-bind gpu-bind mem-per-gpu \
-            cpus-per-gpu ntasks-per-socket ntasks-per-core ntasks-per-gpu threads-per-core cores-per-socket sockets-per-node \
-            F nodefile d dependency L licenses M clusters W wait signal network cpu-freq gres-flags open-mode task-prolog \
-            task-epilog mail-type mail-user time-min tmp",
-        with_two_values: "",
-        hosts: None,
-    },
-    // Open MPI and MPICH agree on every option that is listed here.
-    Launcher {
-        names: &["mpirun", "mpiexec", "orterun", "prterun"],
-        flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
-            prepend-rank genvall envall v verbose q quiet",
-        with_one_value: "n np c N ppn npernode H host hosts hostfile machinefile f x map-by bind-to rank-by wdir prefix launcher \
-            launcher-exec iface genvlist envlist default-hostfile rankfile rf wd",
-        with_two_values: "mca gmca prtemca pmixmca genv env",
-        hosts: Some("H host hosts hostfile machinefile f default-hostfile rankfile rf app configfile"),
-    },
-];
-
-/// They run the rest of their command line as it is.
-const WRAPPERS: [&str; 7] = ["env", "timeout", "time", "nice", "nohup", "stdbuf", "salloc"];
-
-/// A launcher takes its hosts from the allocation that it runs in.
-const NODE_COUNTS: [&str; 2] = ["SLURM_JOB_NUM_NODES", "PBS_NUM_NODES"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -58,10 +18,6 @@ pub enum Reach {
     InDoubt { word: usize },
 }
 
-fn lists(options: &str, name: &str) -> bool {
-    options.split_whitespace().any(|option| option == name)
-}
-
 fn is_this_host(list: &str) -> bool {
     let own = nix::unistd::gethostname().unwrap_or_default();
     list.split(',')
@@ -69,42 +25,86 @@ fn is_this_host(list: &str) -> bool {
         .all(|host| ["localhost", "127.0.0.1"].contains(&host) || own == host)
 }
 
-/// Debian has `mpirun.mpich`, and Intel `mpiexec.hydra`.
-fn stem(program: &str) -> &str {
-    Path::new(program).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
+fn role_of(word: &str) -> Option<&'static Role> {
+    Some(&Starter::named(file_name(word))?.role)
 }
 
-/// The first word that is not surely a wrapper's. An option that may take the next word as its value is not passed.
-fn after_wrappers(words: &[String]) -> Option<usize> {
-    let is_wrapper = |word: &str| WRAPPERS.contains(&ldtrace_model::words::file_name(word));
-    let is_number = |word: &str| word.trim_end_matches(['s', 'm', 'h', 'd']).parse::<u32>().is_ok();
-    let is_setting = |index: usize, word: &str| {
-        let has_number = word.ends_with(|last: char| last.is_ascii_digit())
-            || words.get(index + 1).is_some_and(|next| is_number(next));
-        let is_assignment = word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
-        index > 0 && (is_number(word) || is_assignment || (word.starts_with('-') && has_number))
+/// How many words the first of these takes, if it is a known option.
+fn length_of_option(words: &[String], options: &Options) -> Option<usize> {
+    let word = words.first()?;
+    let name = word.trim_start_matches('-');
+    let has_attached_value = match word.starts_with("--") {
+        true => name.contains('='),
+        false => {
+            options.is_getopt && name.get(..1).is_some_and(|letter| lists(options.with_one_value, letter))
+        }
     };
-    words.iter().enumerate().position(|(index, word)| !is_wrapper(word) && !is_setting(index, word))
+    if lists(options.with_two_values, name) {
+        // A name and its value may be one word.
+        let is_joined = name.ends_with("env") && words.get(1)?.contains('=');
+        Some(if is_joined { 2 } else { 3 })
+    } else if lists(options.with_one_value, name) {
+        Some(2)
+    } else {
+        // As in `nice -10`.
+        let is_number = options.is_getopt && name.parse::<u8>().is_ok();
+        (word == "--" || lists(options.flags, name) || has_attached_value || is_number).then_some(1)
+    }
+}
+
+/// The index that follows the options of the command at `start`, or else that of the first unknown one.
+fn after_options(words: &[String], start: usize, options: &Options) -> Result<usize, usize> {
+    let mut index = start + 1;
+    while let Some(word) = words.get(index).filter(|word| word.starts_with('-')) {
+        index += length_of_option(&words[index..], options).ok_or(index)?;
+        if word == "--" {
+            break;
+        }
+    }
+    Ok(index)
+}
+
+/// The index of the first word that is no wrapper's, or else that of a wrapper's unknown option.
+fn after_wrappers(words: &[String]) -> Result<usize, usize> {
+    let is_assignment = |word: &&String| word.split_once('=').is_some_and(|(name, _)| !name.contains('/'));
+    let mut index = 0;
+    loop {
+        index = match words.get(index).and_then(|word| role_of(word)) {
+            Some(Role::Wrapper { options, operands }) => after_options(words, index, options)? + operands,
+            Some(Role::Allocator { options }) => after_options(words, index, options)?,
+            _ => return Ok(index),
+        };
+        index += words.iter().skip(index).take_while(is_assignment).count();
+    }
 }
 
 /// A command that starts with a launcher, or with wrappers and then a launcher.
 pub struct LaunchLine {
     words: Vec<String>,
-    launcher: &'static Launcher,
     /// The index of the launcher's own word.
     pub start: usize,
+    options: &'static Options,
+    hosts: Option<&'static str>,
+    /// The index of a wrapper's unknown option, after which the launcher is only a guess.
+    doubt: Option<usize>,
 }
 
 impl LaunchLine {
     pub fn of(command: &[OsString]) -> Option<Self> {
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let start = after_wrappers(&words)?;
-        let launcher = LAUNCHERS.iter().find(|launcher| launcher.names.contains(&stem(&words[start])))?;
-        Some(Self { words, launcher, start })
+        let (mut places, doubt) = match after_wrappers(&words) {
+            Ok(start) => (start..start + 1, None),
+            Err(unknown) => (unknown + 1..words.len(), Some(unknown)),
+        };
+        let (start, options, hosts) = places.find_map(|start| match role_of(words.get(start)?)? {
+            &Role::Launcher { options, hosts } => Some((start, options, hosts)),
+            _ => None,
+        })?;
+        Some(Self { words, start, options, hosts, doubt })
     }
 
     pub fn is_srun(&self) -> bool {
-        self.launcher.hosts.is_none()
+        self.hosts.is_none()
     }
 
     pub fn reach(&self) -> Reach {
@@ -119,7 +119,8 @@ impl LaunchLine {
     }
 
     fn reach_if(&self, is_allocated: bool) -> Reach {
-        let is_allocated = is_allocated || self.words[..self.start].iter().any(|word| stem(word) == "salloc");
+        let allocates = |word: &String| matches!(role_of(word), Some(Role::Allocator { .. }));
+        let is_allocated = is_allocated || self.words[..self.start].iter().any(allocates);
         let reach = self.program();
         let end = if let Reach::Remote { program } = reach { program } else { self.words.len() };
         let names_other_hosts = |options: &str| {
@@ -129,7 +130,11 @@ impl LaunchLine {
                 name.starts_with('-') && lists(options, name.trim_start_matches('-')) && !is_this_host(value)
             })
         };
-        if is_allocated || self.launcher.hosts.is_none_or(names_other_hosts) { reach } else { Reach::Local }
+        match reach {
+            _ if !is_allocated && !self.hosts.is_none_or(names_other_hosts) => Reach::Local,
+            Reach::Remote { .. } => self.doubt.map_or(reach, |word| Reach::InDoubt { word }),
+            _ => reach,
+        }
     }
 
     fn program(&self) -> Reach {
@@ -139,34 +144,10 @@ impl LaunchLine {
         if let Some(word) = self.words.iter().position(starts_more) {
             return Reach::InDoubt { word };
         }
-        let mut index = self.start + 1;
-        while let Some(word) = self.words.get(index).filter(|word| word.starts_with('-')) {
-            let Some(length) = self.length_of_option(index) else { return Reach::InDoubt { word: index } };
-            index += length;
-            if word == "--" {
-                break;
-            }
-        }
-        if index < self.words.len() { Reach::Remote { program: index } } else { Reach::Local }
-    }
-
-    /// How many words it takes, if it is known.
-    fn length_of_option(&self, index: usize) -> Option<usize> {
-        let (word, Launcher { flags, with_one_value, with_two_values, .. }) =
-            (&self.words[index], self.launcher);
-        let name = word.trim_start_matches('-');
-        let has_attached_value = match word.starts_with("--") {
-            true => name.contains('='),
-            false => self.is_srun() && name.get(..1).is_some_and(|letter| lists(with_one_value, letter)),
-        };
-        if lists(with_two_values, name) {
-            // A name and its value may be one word.
-            let is_joined = name.ends_with("env") && self.words.get(index + 1)?.contains('=');
-            Some(if is_joined { 2 } else { 3 })
-        } else if lists(with_one_value, name) {
-            Some(2)
-        } else {
-            (word == "--" || lists(flags, name) || has_attached_value).then_some(1)
+        match after_options(&self.words, self.start, self.options) {
+            Ok(program) if program < self.words.len() => Reach::Remote { program },
+            Ok(_) => Reach::Local,
+            Err(word) => Reach::InDoubt { word },
         }
     }
 
@@ -176,7 +157,13 @@ impl LaunchLine {
         let program_after = |start: usize| {
             let next = |&index: &usize| {
                 let is_option = self.words.get(index)?.starts_with('-');
-                Some(index + is_option.then(|| self.length_of_option(index)).flatten().unwrap_or(1))
+                Some(
+                    index
+                        + is_option
+                            .then(|| length_of_option(&self.words[index..], self.options))
+                            .flatten()
+                            .unwrap_or(1),
+                )
             };
             let mut places = std::iter::successors(Some(start + 1), next);
             places.find(|&index| self.words.get(index).is_some_and(|word| find_command(word).is_some()))
@@ -185,14 +172,18 @@ impl LaunchLine {
     }
 }
 
+/// Launchers also look for a bare name in the current folder, which a shell does not.
 fn find_command(program: &str) -> Option<PathBuf> {
-    supervisor::find_command(program).or_else(|| in_current_folder(program))
+    supervisor::find_command(program).or_else(|| file_here(program))
 }
 
-/// Launchers also look for a bare name there, which a shell does not.
+/// Where a launcher would find it, if a shell would not.
 pub fn in_current_folder(program: &str) -> Option<PathBuf> {
-    Some(Path::new(".").join(program))
-        .filter(|path| path.is_file() && supervisor::find_command(program).is_none())
+    file_here(program).filter(|_| supervisor::find_command(program).is_none())
+}
+
+fn file_here(program: &str) -> Option<PathBuf> {
+    Some(Path::new(".").join(program)).filter(|path| path.is_file())
 }
 
 #[cfg(test)]
@@ -213,6 +204,13 @@ mod tests {
             ("mpiexec -f hosts -genv A B=1 app x", Reach::Remote { program: 6 }),
             ("timeout 10 env A=1 srun app", Reach::Remote { program: 5 }),
             ("salloc -N2 mpirun app", Reach::Remote { program: 3 }),
+            ("salloc -p batch srun -N2 ./app", Reach::Remote { program: 5 }),
+            (
+                "nice -5 timeout -s KILL 1.5m env -u srun time -o srun.log srun app",
+                Reach::Remote { program: 13 },
+            ),
+            ("salloc --new-option x srun -N2 ./app", Reach::InDoubt { word: 1 }),
+            ("env --new-option mpirun -n 2 ./app -f input", Reach::Local),
             ("srun --new-option 3 ./app", Reach::InDoubt { word: 1 }),
             ("mpirun -H a,b -n 1 ./one : -n 1 ./two", Reach::InDoubt { word: 6 }),
             ("mpirun -n 2 ./app -f input", Reach::Local),
@@ -226,6 +224,7 @@ mod tests {
             "time -o srun.log app x",
             "env A=1 python3 job.py mpirun x",
             "time.sh srun x",
+            "timeout -s",
         ] {
             assert!(line(command).is_none(), "{command}");
         }

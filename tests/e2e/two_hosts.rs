@@ -101,6 +101,11 @@ fn other_ways_to_launch_on_slurm() {
             &["each gets an ldtrace", "nothing wrong"],
         ),
         (
+            "allocated",
+            "ldtrace run -- salloc -J name -N 2 srun -N2 true",
+            &["each gets an ldtrace", "nothing wrong"],
+        ),
+        (
             "hydra",
             &format!("salloc -N1 -n2 ldtrace run -- mpirun.mpich -genv A=1 {abort}"),
             &["called MPI_Abort with code 7"],

@@ -11,7 +11,7 @@ use crate::builds::Build;
 use crate::cores::ThreadGroup;
 use crate::event::Ending;
 use crate::merger::Merger;
-use crate::words::file_name;
+use crate::words::{file_name, runs};
 use crate::{Address, Pid, Tid};
 
 pub const SCHEMA: u32 = 1;
@@ -66,27 +66,37 @@ impl Report {
 
     /// Takes in the report of another part of the job.
     pub fn merge(&mut self, other: Self) {
-        let mut merger = Merger::default();
-        for finding in self.findings.drain(..).chain(other.findings) {
+        if self.ending.is_some_and(Ending::is_success) {
+            self.ending = other.ending;
+        }
+        let (mut merger, findings) = (Merger::default(), self.add_all_but_findings(other));
+        for finding in self.findings.drain(..).chain(findings) {
             merger.add(finding, |_| {});
         }
         self.findings = merger.finish();
         self.findings.sort_by_key(|finding| finding.severity);
-        if self.ending.is_some_and(Ending::is_success) {
-            self.ending = other.ending;
-        }
-        self.timed_out |= other.timed_out;
-        self.failures.extend(other.failures);
-        other.stacks.into_iter().for_each(|group| group.add_to(&mut self.stacks));
-        let new_gaps: Vec<_> =
-            other.not_seen.into_iter().filter(|gap| !self.not_seen.contains(gap)).collect();
-        self.not_seen.extend(new_gaps);
-        self.add_builds(other.builds);
-        self.processes.extend(other.processes);
-        self.loads = self.loads.saturating_add(other.loads);
-        self.unseen_ranks = self.unseen_ranks.take().or(other.unseen_ranks);
-        self.rank_count = self.rank_count.max(other.rank_count);
+        self.drop_repeated_gaps();
         self.note_missing_ranks();
+    }
+
+    /// Sums up what needs no judgement, and hands back the part's findings.
+    pub fn add_all_but_findings(&mut self, part: Self) -> Vec<Finding> {
+        self.timed_out |= part.timed_out;
+        self.failures.extend(part.failures);
+        self.fates.extend(part.fates);
+        part.stacks.into_iter().for_each(|group| group.add_to(&mut self.stacks));
+        self.not_seen.extend(part.not_seen);
+        self.add_builds(part.builds);
+        self.processes.extend(part.processes);
+        self.loads = self.loads.saturating_add(part.loads);
+        self.unseen_ranks = self.unseen_ranks.take().or(part.unseen_ranks);
+        self.rank_count = self.rank_count.max(part.rank_count);
+        part.findings
+    }
+
+    pub fn drop_repeated_gaps(&mut self) {
+        let mut seen = FxHashSet::default();
+        self.not_seen.retain(|gap| seen.insert(gap.clone()));
     }
 
     pub fn note_missing_ranks(&mut self) {
@@ -326,10 +336,7 @@ pub struct RankList<'a>(pub &'a [u32]);
 
 impl fmt::Display for RankList<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let runs = self.0.chunk_by(|&rank, &next| rank.checked_add(1) == Some(next)).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
+        let runs = runs(self.0, |&rank| rank.into(), u32::to_string);
         const MAX_RUNS: usize = 16;
         let (plural, runs) =
             (if self.0.len() == 1 { "" } else { "s" }, runs.take(MAX_RUNS + 1).collect::<Vec<_>>());

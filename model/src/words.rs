@@ -17,6 +17,20 @@ pub fn listed(items: impl IntoIterator<Item = impl Display>, most: usize) -> Str
     }
 }
 
+/// `0-3` and `7`, of items that are sorted by their numbers.
+pub fn runs<T>(
+    items: &[T],
+    number: impl Fn(&T) -> u64,
+    shown: impl Fn(&T) -> String,
+) -> impl Iterator<Item = String> {
+    items.chunk_by(move |one, next| number(one).checked_add(1) == Some(number(next))).map(
+        move |run| match run {
+            [first, .., last] => format!("{}-{}", shown(first), shown(last)),
+            _ => shown(&run[0]),
+        },
+    )
+}
+
 /// `3 loads`, or `1 load`.
 pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

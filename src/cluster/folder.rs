@@ -36,12 +36,17 @@ pub fn file_of(folder: &Path, placement: &Placement) -> PathBuf {
 pub fn jobs(folder: &Path) -> io::Result<BTreeMap<String, Vec<PathBuf>>> {
     let mut jobs: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for path in folder.read_dir()?.flatten().map(|entry| entry.path()) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if let [job, _, .., pid, EXTENSION] = name.split('.').collect::<Vec<_>>()[..]
-            && pid.parse::<u32>().is_ok()
-        {
-            jobs.entry(job.to_owned()).or_default().push(path);
+        if let Some(job) = job_of(&path) {
+            jobs.entry(job).or_default().push(path);
         }
     }
     Ok(jobs)
+}
+
+/// If it is named as a rank's file is.
+pub fn job_of(file: &Path) -> Option<String> {
+    match file.file_name()?.to_string_lossy().split('.').collect::<Vec<_>>()[..] {
+        [job, _, .., pid, EXTENSION] if pid.parse::<u32>().is_ok() => Some(job.to_owned()),
+        _ => None,
+    }
 }

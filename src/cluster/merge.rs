@@ -8,7 +8,8 @@ use ldtrace_model::fate::{self, Fate};
 use ldtrace_model::merger::Merger;
 use ldtrace_model::report::{Report, SCHEMA};
 use ldtrace_model::trace::Head;
-use rustc_hash::{FxHashMap, FxHashSet};
+use ldtrace_model::words::runs;
+use rustc_hash::FxHashMap;
 
 const MAX_HOST_RANGES: usize = 8;
 /// A slow launch on one host may hide this much of the difference between two clocks.
@@ -23,35 +24,13 @@ impl Part {
     fn rank(&self) -> Option<u32> {
         self.head.placement.as_ref()?.rank
     }
-}
 
-/// `builds` are those of all parts, which would take too much memory apart.
-pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
-    let start_ns = parts.iter().map(|part| part.head.start_unix_ns).min().unwrap_or(0);
-    let has_several_hosts = parts.iter().any(|part| part.head.host != parts[0].head.host);
-    let mut whole = Report { schema: SCHEMA, builds, ..Report::default() };
-    let skew_ns = clock_skew_ns(&parts);
-    // The evidence of a finding is that of its first rank to fail.
-    let order = |part: &Part| {
-        let failed = part
-            .report
-            .fates
-            .iter()
-            .filter(|fate| fate.is_own)
-            .map(|fate| fate.time_ns.saturating_add(part.head.start_unix_ns))
-            .min();
-        (failed.unwrap_or(u64::MAX), part.rank())
-    };
-    parts.sort_by_cached_key(order);
-
-    let (mut merger, mut hosts, mut gaps) =
-        (Merger::default(), Vec::<BTreeSet<String>>::new(), FxHashSet::default());
-    let (mut endings, mut remote) = (Vec::new(), None);
-    for Part { head, mut report } in parts {
-        let delay_ns = head.start_unix_ns - start_ns;
-        let (rank, size) = head.placement.map_or((None, None), |placement| (placement.rank, placement.size));
-        whole.rank_count = whole.rank_count.max(size.or(report.rank_count));
-        remote = remote.or(report.unseen_ranks.filter(|_| head.attached.is_none()));
+    /// Its report, with what only its head knows.
+    fn completed(self) -> Report {
+        let (rank, Self { head, mut report }) = (self.rank(), self);
+        report.rank_count = head.placement.and_then(|placement| placement.size).or(report.rank_count);
+        // A launcher that seems idle on one node has its ranks in the other parts.
+        report.unseen_ranks.take_if(|_| head.attached.is_some());
         if let Some(rank) = rank.filter(|_| report.ending.is_none() && report.fates.is_empty()) {
             let text = "left an unfinished trace: killed along with ldtrace, or still running".into();
             report.fates.push(Fate {
@@ -63,7 +42,36 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
                 text,
             });
         }
-        for finding in report.findings {
+        report
+    }
+}
+
+/// `builds` are those of all parts, which would take too much memory apart.
+pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
+    let start_ns = parts.iter().map(|part| part.head.start_unix_ns).min().unwrap_or(0);
+    let has_several_hosts = parts.iter().any(|part| part.head.host != parts[0].head.host);
+    let mut whole = Report { schema: SCHEMA, builds, ..Report::default() };
+    let skew_ns = clock_skew_ns(&parts);
+    // The evidence of a finding is that of its first rank to fail.
+    let order = |part: &Part| {
+        let ends = part.report.fates.iter();
+        let end = ends.map(|fate| (!fate.is_own, fate.time_ns.saturating_add(part.head.start_unix_ns))).min();
+        (end.unwrap_or((true, u64::MAX)), part.rank())
+    };
+    parts.sort_by_cached_key(order);
+    whole.command =
+        parts.iter().map(|it| &it.report.command).find(|it| !it.is_empty()).cloned().unwrap_or_default();
+    let endings: Vec<_> = parts.iter().map(|part| part.report.ending).collect();
+
+    let (mut merger, mut hosts) = (Merger::default(), Vec::<BTreeSet<String>>::new());
+    for part in parts {
+        let (host, delay_ns) = (part.head.host.clone(), part.head.start_unix_ns - start_ns);
+        let mut report = part.completed();
+        for fate in &mut report.fates {
+            fate.host = has_several_hosts.then(|| host.clone());
+            fate.time_ns = fate.time_ns.saturating_add(delay_ns);
+        }
+        for finding in whole.add_all_but_findings(report) {
             let position = merger.add(finding, |first| {
                 first
                     .evidence
@@ -71,23 +79,8 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
                     .for_each(|step| step.time_ns = step.time_ns.saturating_add(delay_ns));
                 hosts.push(BTreeSet::new());
             });
-            hosts[position].insert(head.host.clone());
+            hosts[position].insert(host.clone());
         }
-        let host = has_several_hosts.then_some(head.host);
-        whole.fates.extend(report.fates.into_iter().map(|fate| Fate {
-            host: host.clone(),
-            time_ns: fate.time_ns.saturating_add(delay_ns),
-            ..fate
-        }));
-        whole.not_seen.extend(report.not_seen.into_iter().filter(|gap| gaps.insert(gap.clone())));
-        report.stacks.into_iter().for_each(|group| group.add_to(&mut whole.stacks));
-        whole.processes.extend(report.processes);
-        whole.loads = whole.loads.saturating_add(report.loads);
-        whole.timed_out |= report.timed_out;
-        if whole.command.is_empty() {
-            whole.command = report.command;
-        }
-        endings.push(report.ending);
     }
 
     whole.findings = merger.finish();
@@ -97,7 +90,9 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     // What few ranks did is likelier the cause than what all the rest then did.
     whole.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
     whole.warn_of_mixed_builds();
-    whole.failures = fate::lines(&whole.fates, skew_ns);
+    whole.failures = fate::lines(&whole.fates, &whole.processes, skew_ns);
+    whole.drop_repeated_gaps();
+    let remote = whole.unseen_ranks.take();
     whole.note_missing_ranks();
     whole.unseen_ranks = whole.unseen_ranks.take().or(remote);
     let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
@@ -128,11 +123,7 @@ fn host_ranges(hosts: &BTreeSet<String>) -> String {
     }
     let families = families.into_iter().map(|(stem, mut members)| {
         members.sort_unstable();
-        let runs = members.chunk_by(|one, next| one.0.checked_add(1) == Some(next.0)).map(|run| match run {
-            [first, .., last] => format!("{}-{}", first.1, last.1),
-            _ => run[0].1.to_owned(),
-        });
-        let runs = abridged(runs.collect());
+        let runs = abridged(runs(&members, |member| member.0, |member| member.1.to_owned()).collect());
         if members.len() == 1 { format!("{stem}{runs}") } else { format!("{stem}[{runs}]") }
     });
     abridged(families.collect())

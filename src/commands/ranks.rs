@@ -28,6 +28,13 @@ impl Ranks {
         Self(folder::jobs(path).unwrap_or_default().remove(job).unwrap_or_default())
     }
 
+    /// If they are several files of one job's folder.
+    pub fn of_files(paths: &[PathBuf]) -> Option<Self> {
+        let job = folder::job_of(paths.get(1)?)?;
+        let is_part = |path: &PathBuf| folder::job_of(path).as_ref() == Some(&job) && path.is_file();
+        paths.iter().all(is_part).then(|| Self(paths.to_vec()))
+    }
+
     pub fn newest(path: &Path) -> anyhow::Result<Self> {
         let jobs = folder::jobs(path).with_context(|| format!("cannot list {}", path.display()))?;
         let names: Vec<_> = jobs.keys().cloned().collect();
@@ -71,6 +78,15 @@ impl Ranks {
 
     /// Reads only the stored summaries, except of ranks that were killed before they wrote one.
     pub fn report(&self, again: bool, debug_roots: &[PathBuf]) -> anyhow::Result<Report> {
+        self.report_visiting(again, debug_roots, |_, _| {})
+    }
+
+    fn report_visiting(
+        &self,
+        again: bool,
+        debug_roots: &[PathBuf],
+        mut visit: impl FnMut(&mut Head, PathBuf),
+    ) -> anyhow::Result<Report> {
         let storage = Storage::default();
         let symbolizer = Symbolizer::new(&storage, debug_roots);
         let mut loaded = Report::default();
@@ -83,6 +99,7 @@ impl Ranks {
                 }
             };
             loaded.add_builds(std::mem::take(&mut report.builds));
+            visit(&mut input.reader.head, input.path);
             Ok(Part { head: input.reader.head, report })
         })?;
         Ok(merge::merge(parts, loaded.builds))
@@ -92,21 +109,18 @@ impl Ranks {
         self.each(|input| Ok(input.reader.head.host))
     }
 
-    /// One trace of them all, in memory.
+    /// One trace of them all, in memory. Its head needs every file's, so each is opened again for its events.
     pub fn joined(&self) -> anyhow::Result<File> {
-        let report = self.report(false, &[])?;
+        let (mut heads, mut files) = (Vec::new(), Vec::new());
+        let report = self.report_visiting(false, &[], |head, path| {
+            files.append(&mut head.files);
+            heads.push((head.clone(), path));
+        })?;
         report.unseen_ranks.iter().for_each(say);
-        let mut heads: Vec<_> = self
-            .0
-            .iter()
-            .filter_map(|path| Some((Input::open(Some(path)).ok()?.reader.head, path)))
-            .collect();
         heads.sort_by_key(|(head, _)| head.placement.as_ref().map(|placement| placement.rank));
         let start_unix_ns = heads.iter().map(|(head, _)| head.start_unix_ns).min().unwrap_or(0);
-        let files =
-            StoredFile::merged(heads.iter_mut().flat_map(|(head, _)| std::mem::take(&mut head.files)));
-        let head =
-            Head { start_unix_ns, files, ..heads.first().map(|(head, _)| head.clone()).unwrap_or_default() };
+        let first = heads.first().map(|(head, _)| head.clone()).unwrap_or_default();
+        let head = Head { start_unix_ns, files: StoredFile::merged(files.into_iter()), ..first };
         let mut whole = TraceWriter::new(
             BufWriter::new(File::from(memfd_create("ranks", MFdFlags::MFD_CLOEXEC)?)),
             &head,
@@ -114,7 +128,7 @@ impl Ranks {
         let mut joiner = Joiner::default();
         for (head, path) in heads {
             joiner.add(
-                &mut Input::open(Some(path))?.reader,
+                &mut Input::open(Some(&path))?.reader,
                 head.start_unix_ns - start_unix_ns,
                 &mut whole,
             )?;

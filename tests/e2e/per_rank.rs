@@ -43,6 +43,13 @@ fn check_launcher(compiler: &str, mpirun: &[&str]) {
     );
     assert!(scratch.ldtrace(&["report", TRACE]).stderr.contains("the newest of 2"));
     assert_eq!(scratch.file(TRACE).read_dir().unwrap().count(), 5);
+
+    per_rank(&scratch, &[mpirun, &["-n", "2"]].concat(), &["./mpi_rank_fails", "kill"]);
+    let failures = scratch.report().failures;
+    assert!(
+        failures[0].starts_with("rank 1 ") && failures[0].contains("likely failed first"),
+        "{failures:?}"
+    );
 }
 
 #[test]
@@ -131,4 +138,22 @@ fn around_idle_srun(scratch: &Scratch, arguments: &str) -> Outcome {
 fn without_a_folder_for_the_ranks_no_trace_is_named() {
     let outcome = around_idle_srun(&Scratch::new(), "run -o /proc/job -- ./srun app");
     assert!(outcome.stdout == "app\n" && outcome.stderr.ends_with("; no trace was saved\n"), "{outcome:#?}");
+}
+
+#[test]
+fn a_wrapper_is_passed_only_if_all_its_options_are_known() {
+    let scratch = Scratch::new();
+    let known = around_idle_srun(&scratch, "run -- timeout -s KILL 50 ./srun -N2 true");
+    assert!(known.stdout.contains("ldtrace") && known.stderr.contains("no verdict"), "{known:#?}");
+    let unknown = around_idle_srun(&scratch, "run -- timeout --sig KILL 50 ./srun -N2 true");
+    assert_eq!(unknown.stdout, "-N2 true\n");
+    let advice = "run: timeout --sig KILL 50 ./srun -N2 ldtrace run -o job.ldtrace -- true\n";
+    assert!(unknown.stderr.contains(advice) && unknown.stderr.contains("no verdict"), "{unknown:#?}");
+}
+
+#[test]
+fn the_files_of_one_job_read_as_its_folder_does() {
+    let scratch = Scratch::new();
+    (0..4).for_each(|rank| assert_eq!(as_rank(&scratch, rank, "", &["false"]).ending(), "exit 1"));
+    assert_eq!(scratch.sh(&format!("'{LDTRACE}' report {TRACE}/7-0.*")), scratch.report_text());
 }

@@ -41,6 +41,12 @@ fn check_real_launcher(mpi: &str) {
         others.iter().all(|line| line.contains("did not fail") && !line.contains("outside")),
         "{others:?}"
     );
+
+    scratch.trace(&[&launcher, "-n", "2", "./mpi_rank_fails", "kill"]);
+    let first = scratch.report().failures.remove(0);
+    let is_named = first.starts_with("rank 1 ") && first.contains("likely failed first");
+    // Its launcher may kill every rank before the first one's death is seen.
+    assert!(is_named || (mpi == "mpich" && first.contains("perhaps just after an unseen kill")), "{first}");
 }
 
 #[test]

@@ -186,7 +186,8 @@ impl Collector {
         self.process(at).threads.entry(at.tid).or_default()
     }
 
-    fn emit(&mut self, Origin { pid, tid, time_ns }: Origin, kind: EventKind) {
+    fn emit(&mut self, Origin { pid, tid, time_ns }: Origin, mut kind: EventKind) {
+        self.secrets.hide_in(&mut kind);
         self.folder.push(Event { time_ns, pid, tid, kind });
     }
 
@@ -213,6 +214,6 @@ fn program(facts: &ExecFacts, secrets: &mut Secrets) -> Program {
         path: facts.path.clone(),
         arguments: secrets.command_line(strings(&facts.command_line)),
         directory: facts.directory.as_path().into(),
-        environment: strings(&facts.environment).filter_map(privacy::variable).collect(),
+        environment: strings(&facts.environment).filter_map(|entry| secrets.variable(entry)).collect(),
     }
 }

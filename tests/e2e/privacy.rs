@@ -188,3 +188,26 @@ fn a_credential_that_the_job_sets_itself_stays_out_of_abort_text_and_failed_exec
         "{shown}"
     );
 }
+
+#[test]
+fn a_credential_that_the_loader_is_given_stays_out_and_the_error_is_still_diagnosed() {
+    let scratch = Scratch::new();
+    let script = "import ctypes, os; token = os.environ['JOB_TOKEN']; hasattr(ctypes.CDLL(None), token); ctypes.CDLL(token)";
+    scratch.write("job.py", script);
+    finish(planted(&mut scratch.traced(&[], &["/usr/bin/python3", "job.py"])).env("LD_COPY", TOKEN));
+    assert_trace_is_clean(&scratch);
+    assert_eq!(scratch.report().findings[0].summary, "<hidden> was not found");
+}
+
+#[test]
+fn credentials_stay_out_of_the_explanation_of_a_log() {
+    let scratch = Scratch::new();
+    for log in [
+        "terminate called after throwing an instance of 'E'\n  what():  no db://me:hunter2@host\nAborted (core dumped)",
+        "Error: liba.so: cannot open shared object file: No such file or directory (password=hunter2)",
+        "Program received signal SIGSEGV, Segmentation fault.\nmain () at a.c:3\n3\t  f(\"db://me:hunter2@host\");",
+    ] {
+        scratch.write("log", log);
+        assert!(assert_prints_clean(&scratch, "explain --json log").contains("<hidden>"), "{log}");
+    }
+}

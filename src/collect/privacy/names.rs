@@ -69,16 +69,24 @@ pub fn names_a_credential(name: &[u8]) -> bool {
     CREDENTIAL_WORDS.iter().any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some())
 }
 
+/// `PWD` holds a folder, and `GIT_AUTHOR_NAME` a word that paths may have.
+pub fn holds_a_credential(name: &[u8]) -> bool {
+    names_a_credential(name) && !matches!(name, b"PWD" | b"OLDPWD") && !name.starts_with(b"GIT_AUTHOR_")
+}
+
 pub fn keeps_value_of(name: &[u8]) -> bool {
     (name == b"PATH" || KEPT_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())))
         && !names_a_credential(name)
 }
 
 /// As in `env NAME=value` and `mpirun -x NAME=value`, which are treated as the environment is.
-pub fn is_other_variable(name: &[u8]) -> bool {
+pub fn is_other_variable(name: &[u8], may_be_lower_case: bool) -> bool {
     let name = [&b"-x"[..], b"-e"].iter().find_map(|option| name.strip_prefix(*option)).unwrap_or(name);
     let name = &name[name.iter().take_while(|byte| b"'\"".contains(byte)).count()..];
-    let is_variable = name.first().is_some_and(|&first| first.is_ascii_uppercase() || first == b'_')
-        && name.iter().all(|&byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    let is_letter = |byte: u8| {
+        byte.is_ascii_uppercase() || byte == b'_' || (may_be_lower_case && byte.is_ascii_lowercase())
+    };
+    let is_variable = name.first().is_some_and(|&first| is_letter(first))
+        && name.iter().all(|&byte| is_letter(byte) || byte.is_ascii_digit());
     is_variable && !keeps_value_of(name)
 }

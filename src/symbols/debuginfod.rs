@@ -93,7 +93,7 @@ impl Debuginfod {
         let mut all_said_no = !servers.is_empty();
         for server in servers {
             let (url, start) = (format!("{server}/buildid/{}/{kind}", hex(id)), Instant::now());
-            let outcome = self.download(&url, id, &path, &format!("{kind} for {name}"));
+            let outcome = self.download(&url, id, kind, name);
             self.time_left.replace_with(|left| left.saturating_sub(start.elapsed()));
             match outcome {
                 Ok(true) => return Some(path),
@@ -107,14 +107,15 @@ impl Debuginfod {
                 }
             }
         }
-        if all_said_no && let Ok(miss) = self.cache.new_file_for(&path) {
-            _ = miss.persist(&path);
+        if all_said_no {
+            _ = self.cache.note_miss(&path);
         }
         None
     }
 
     /// Returns whether the server has the file.
-    fn download(&self, url: &str, id: &[u8], path: &Path, what: &str) -> anyhow::Result<bool> {
+    fn download(&self, url: &str, id: &[u8], kind: &str, name: &str) -> anyhow::Result<bool> {
+        let (path, what) = (&self.cache.path_of(id, kind), format!("{kind} for {name}"));
         let mut body: Box<dyn Read> = match url.strip_prefix("file://") {
             Some(local) if Path::new(local).is_file() => Box::new(File::open(local)?),
             Some(_) => return Ok(false),
@@ -142,8 +143,7 @@ impl Debuginfod {
         }
         // A proxy's login page must not stay in the cache.
         ensure!(has_build_id(file.path(), id), "what it sent is not an ELF file with that build id");
-        file.persist(path)?;
-        self.cache.trim();
+        self.cache.keep(file, id, kind)?;
         Ok(true)
     }
 }

@@ -122,8 +122,13 @@ fn a_cache_that_is_unwritable_or_open_to_others_costs_only_the_lines() {
 #[test]
 fn a_full_cache_loses_its_oldest_downloads_and_nothing_else() {
     let (scratch, file) = served_from_a_folder();
-    scratch.sh("mkdir -p cache/aa cache/bb cache/notes; cd cache
-        truncate -s 5G aa/debuginfo bb/executable notes/debuginfo; touch -d '2 days ago' aa/* notes/*");
+    // ldtrace fetched three of these, and gdb has since replaced one.
+    scratch.sh("mkdir cache; cd cache; mkdir oldest newer replaced gdb ldtrace-downloads
+        for id in oldest newer replaced gdb; do truncate -s 5G $id/debuginfo; done
+        touch -d '2 days ago' oldest/*
+        for id in oldest newer replaced; do stat -c '%i %Y' $id/debuginfo >ldtrace-downloads/$id.debuginfo; done
+        touch -d '3 days ago' replaced/* gdb/*");
     assert!(read_core(&scratch, "cache").0);
-    scratch.sh(&format!("test ! -e cache/aa; ls {file} cache/bb/executable cache/notes/debuginfo"));
+    scratch.sh(&format!("ls {file}; cd cache; test ! -e oldest; ls newer/* replaced/* gdb/*"));
+    assert_eq!(scratch.sh("ls cache/ldtrace-downloads").lines().count(), 2);
 }

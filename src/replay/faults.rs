@@ -5,12 +5,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ldtrace_model::Tid;
-use ldtrace_model::event::{Access, Action, Delivery, Ending, FaultDetail, Position, Snapshot};
+use ldtrace_model::event::{
+    Access, AccessKind, Action, Delivery, Ending, FaultDetail, Position, Region, Snapshot,
+};
 use ldtrace_model::signal::Signal;
 use ldtrace_model::tables::Location;
 
-use super::Process;
 use super::moment::Moment;
+use super::{Libraries, Process};
 
 const MAX_ECHOES: usize = 8;
 
@@ -43,6 +45,8 @@ pub struct Signals {
     displaced: BTreeMap<Signal, Handler>,
     /// Each thread's latest. It evidently survived the earlier ones.
     faults: BTreeMap<Tid, Fault>,
+    /// The last of those earlier ones to have reached for an unloaded library.
+    outlived: Option<Fault>,
     /// The latest of each signal that another process sent.
     pub sent: BTreeMap<Signal, Received>,
 }
@@ -54,6 +58,14 @@ impl Received {
 
     pub fn detail(&self) -> Option<&FaultDetail> {
         self.delivery.fault.as_deref()
+    }
+
+    /// A virtual machine's guard page may lie where a library was, but it is mapped, and is not called.
+    fn reaches_unloaded(&self, libraries: &Libraries) -> bool {
+        let access =
+            self.access().filter(|it| it.kind == AccessKind::Execute || it.region == Region::Unmapped);
+        let library = access.and_then(|access| libraries.get(access.location.library?));
+        library.is_some_and(|library| library.unloaded.is_some())
     }
 
     pub fn access(&self) -> Option<&Access> {
@@ -93,6 +105,11 @@ impl Signals {
         self.faults.values()
     }
 
+    /// Also one that its thread has followed with another, if an unloaded library may explain it.
+    pub fn remembered_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.outlived.iter().chain(self.faults())
+    }
+
     pub(super) fn set_action(&mut self, signal: Signal, action: Action, installed: Moment) {
         match action {
             Action::Handler(function) => {
@@ -107,7 +124,7 @@ impl Signals {
         }
     }
 
-    pub(super) fn receive(&mut self, delivery: &Arc<Delivery>, at: Moment) {
+    pub(super) fn receive(&mut self, delivery: &Arc<Delivery>, at: Moment, libraries: &Libraries) {
         let received = Received {
             delivery: delivery.clone(),
             handler: self.handlers.get(&delivery.signal).cloned(),
@@ -125,10 +142,10 @@ impl Signals {
                 fault.echoes.push(received);
             }
             None => {
-                _ = self.faults.insert(
-                    received.at.tid,
-                    Fault { first: received, echoes: Vec::new(), held_to_the_end: None },
-                )
+                let fault = Fault { first: received, echoes: Vec::new(), held_to_the_end: None };
+                let earlier = self.faults.insert(fault.first.at.tid, fault);
+                self.outlived =
+                    earlier.filter(|it| it.first.reaches_unloaded(libraries)).or(self.outlived.take());
             }
         }
     }

@@ -200,7 +200,7 @@ impl Process {
             EventKind::SetHandler { signal, action, .. } => {
                 image.signals.set_action(*signal, *action, moment)
             }
-            EventKind::Signal(delivery) => image.signals.receive(delivery, moment),
+            EventKind::Signal(delivery) => image.signals.receive(delivery, moment, &image.libraries),
             EventKind::LastStack(snapshot) => image.signals.thread_ended(event.tid, snapshot),
             EventKind::ThreadExit => _ = image.threads.remove(&event.tid),
             EventKind::ExecFailed { path, errno: libc::EFAULT, bad_pointer, .. } => {

@@ -1,5 +1,7 @@
 //! One fault is one finding, or none if the program gets over it.
 
+use ldtrace_model::report::{Kind, Severity};
+
 use crate::running::built;
 use crate::support::Scratch;
 
@@ -38,5 +40,22 @@ fn a_wrapper_that_dies_as_its_child_did_is_no_second_finding() {
         let job = ["./die_as_child_did", "./die_as_child_did", "./crash_in_handler", way];
         assert_eq!(scratch.trace(&job).ending(), ending);
         assert_only_the_first_fault(&scratch);
+    }
+}
+
+#[test]
+fn a_call_into_an_unloaded_library_is_found_whatever_the_handler_does() {
+    let scratch = built(&["catch_stale_call"]);
+    let [error, warning] =
+        [Severity::Error, Severity::Warning].map(|severity| (Kind::UseAfterDlclose, severity));
+    for (way, wanted) in [
+        ("fail", &[error][..]),
+        ("abort", &[error]),
+        ("crash", &[(Kind::Crash, Severity::Error), error]),
+        ("succeed", &[warning]),
+    ] {
+        scratch.trace(&["./catch_stale_call", way]);
+        let found: Vec<_> = scratch.report().findings.iter().map(|it| (it.kind, it.severity)).collect();
+        assert_eq!(found, wanted, "{way}: {}", scratch.report_text());
     }
 }

@@ -209,7 +209,7 @@ fn survived_fault(scene: &Scene) -> Option<Draft> {
     let faults = scene.process.image.signals.faults().filter(|fault| fault.first.delivery.sender.is_none());
     let fault = faults.max_by_key(|fault| fault.first.at.time_ns).filter(|_| scene.process.has_failed())?;
     let summary = format!(
-        "The process handled a fault and went on: {}",
+        "A handler took a fault before the process failed: {}",
         headline(scene, &fault.first, culprit(scene, &fault.first))
     );
     let mut draft = Draft::note_of(Kind::Crash, summary);

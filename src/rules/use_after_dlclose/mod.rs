@@ -1,5 +1,6 @@
 //! A closed handle was used, or the code or data of an unloaded library was reached.
 
+mod handled;
 mod leftovers;
 mod remains;
 mod takeover;
@@ -22,9 +23,14 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     let handles =
         scene.libraries().closed_handle_uses.iter().filter_map(|misuse| closed_handle(scene, misuse));
     let fault = scene.process.fatal_fault().map(|fault| &fault.first);
-    let reached =
-        fault.and_then(|fault| reached_unloaded(scene, fault).or_else(|| takeover::find(scene, fault)));
-    let (fired, reached) = reached.unzip();
+    let fatal = fault.and_then(|fault| match reached_unloaded(scene, fault) {
+        Some((library, mut draft)) => {
+            draft.explain_failure(scene);
+            Some((library, draft))
+        }
+        None => takeover::find(scene, fault),
+    });
+    let (fired, reached) = fatal.or_else(|| handled::find(scene)).unzip();
     let inferred = fault.filter(|_| scene.head.core.is_some()).and_then(|fault| remains::find(scene, fault));
     handles.chain(reached).chain(inferred).chain(leftovers::find(scene, fired)).collect()
 }
@@ -157,7 +163,6 @@ fn reached_unloaded(scene: &Scene, fault: &Received) -> Option<(LibraryId, Draft
     if let Some(registration) = registration {
         leftovers::show(scene, registration, &mut draft);
     }
-    draft.explain_failure(scene);
     draft.advise(keep_loaded(&name));
     if confidence == Confidence::Likely {
         draft

@@ -11,6 +11,7 @@ use super::dump::Dump;
 use super::notes::{FORKED_WITHOUT_EXEC, Notes, Thread};
 use super::{Search, story};
 use crate::arch::MACHINE;
+use crate::inspect::waits::{ThreadIdentity, outer_id, seen_from_outside};
 use crate::procfs::{self, Auxv, Mapping};
 use crate::supervisor::{FrozenJob, FrozenProcess};
 use crate::symbols::Symbolizer;
@@ -31,9 +32,21 @@ impl LiveJob {
     pub fn read(frozen: FrozenJob, search: &Search, symbolizer: &Symbolizer) -> Self {
         let mut job = Self::default();
         job.attachment.not_seen = frozen.not_seen;
-        for process in &frozen.processes {
+        let namespaces: Vec<_> =
+            frozen.processes.iter().map(|process| procfs::link(process.threads[0].tid, "ns/pid")).collect();
+        for (process, namespace) in frozen.processes.iter().zip(&namespaces) {
+            let first_event = job.events.len();
             if let Err(error) = job.add(process, search, symbolizer) {
                 job.attachment.not_seen.push(format!("pid {} could not be read: {error}", process.pid));
+            }
+            if process.threads[0].tid != process.threads[0].own_tid {
+                let neighbours = frozen.processes.iter().zip(&namespaces).filter(|(_, it)| *it == namespace);
+                let threads = neighbours.flat_map(|(process, _)| &process.threads);
+                let threads: Vec<_> = threads
+                    .map(|it| ThreadIdentity { tid: it.tid, own_tid: it.own_tid, pointer: 0 })
+                    .collect();
+                let own = job.events[first_event..].iter_mut().filter(|event| event.pid == process.pid);
+                own.for_each(|event| use_outer_ids(event, &threads));
             }
         }
         job.events.iter_mut().zip(1..).for_each(|(event, tick)| event.time_ns = tick);
@@ -53,7 +66,7 @@ impl LiveJob {
             self.events.push(by(process.parent, EventKind::Fork { child: pid }));
         }
         // The holder of a lock is alive, even if it did not stop.
-        let stopped = process.threads.iter().map(|thread| &thread.own_tid);
+        let stopped = process.threads.iter().map(|thread| &thread.tid);
         let threads = stopped.chain(&process.unstopped).filter(|&&thread| thread != pid);
         let after_exec = told.events.len().min(1);
         told.events.splice(
@@ -70,6 +83,16 @@ impl LiveJob {
         }
         self.pids.push(pid);
         Ok(())
+    }
+}
+
+/// A process in a pid namespace is read by its own thread ids, as its core would be.
+fn use_outer_ids(event: &mut Event, threads: &[ThreadIdentity]) {
+    if event.tid != event.pid {
+        event.tid = outer_id(event.tid, threads);
+    }
+    if let EventKind::Stall(stall) = &mut event.kind {
+        stall.wait = seen_from_outside(stall.wait, threads);
     }
 }
 

@@ -48,8 +48,10 @@ impl<'a> Survey<'a> {
             walk.stack.script =
                 python.iter().flat_map(|layout| python::script(layout, memory, walk.pointer)).collect();
         }
-        let threads: Vec<_> =
-            walks.iter().map(|walk| ThreadIdentity { tid: walk.tid, pointer: walk.pointer }).collect();
+        let threads: Vec<_> = walks
+            .iter()
+            .map(|walk| ThreadIdentity { tid: walk.tid, own_tid: walk.tid, pointer: walk.pointer })
+            .collect();
         let wait_of = |walk: &Walk| match (
             Waits { map, memory, python, threads: &threads }.of(walk.activity),
             walk.activity,

@@ -23,7 +23,9 @@ pub enum Activity {
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadIdentity {
     pub tid: Tid,
-    /// Its thread pointer, or its `pthread_t`.
+    /// The id that it has in its own pid namespace, and leaves in the locks that it holds.
+    pub own_tid: Tid,
+    /// Its thread pointer, or its `pthread_t`; zero if that is not known.
     pub pointer: u64,
 }
 
@@ -31,12 +33,30 @@ pub struct Waits<'a> {
     pub map: &'a AddressMap,
     pub memory: &'a dyn Memory,
     pub python: Option<Layout>,
-    /// The process's own first, then any others of the job, since a forked child has its parent's locks.
+    /// The process's own first, then any others of its pid namespace, since a forked child has its parent's locks.
     pub threads: &'a [ThreadIdentity],
+}
+
+/// With the id that ldtrace knows the awaited thread by, if that is one of these.
+pub fn seen_from_outside(mut wait: Wait, threads: &[ThreadIdentity]) -> Wait {
+    if let Wait::Lock { holder, .. } | Wait::Interpreter { holder } | Wait::Join { thread: holder } =
+        &mut wait
+    {
+        *holder = outer_id(*holder, threads);
+    }
+    wait
+}
+
+pub fn outer_id(own_tid: Tid, threads: &[ThreadIdentity]) -> Tid {
+    threads.iter().find(|thread| thread.own_tid == own_tid).map_or(own_tid, |thread| thread.tid)
 }
 
 impl Waits<'_> {
     pub fn of(&self, activity: Activity) -> Wait {
+        seen_from_outside(self.by_own_ids(activity), self.threads)
+    }
+
+    fn by_own_ids(&self, activity: Activity) -> Wait {
         let [word, operation, expected, timeout, ..] = match activity {
             Activity::Running => return Wait::Running,
             Activity::OtherSystemCall => return Wait::Outside,
@@ -74,11 +94,13 @@ impl Waits<'_> {
     }
 
     fn is_thread(&self, tid: Tid) -> bool {
-        self.threads.iter().any(|thread| thread.tid == tid)
+        self.threads.iter().any(|thread| thread.own_tid == tid)
     }
 
     fn thread_at(&self, pointer: u64) -> Option<Tid> {
-        self.threads.iter().find(|thread| is_thread_at(pointer, thread.pointer)).map(|thread| thread.tid)
+        let is_there =
+            |thread: &&ThreadIdentity| thread.pointer != 0 && is_thread_at(pointer, thread.pointer);
+        self.threads.iter().find(is_there).map(|thread| thread.own_tid)
     }
 
     /// Tries the word as glibc's mutex, its stream lock and its read-write lock.
@@ -87,7 +109,9 @@ impl Waits<'_> {
         let field = |offset| self.integer(word, offset);
         let (owner, users, kind) = (field(8)?, field(12)?, field(16)?);
         let is_contended = value == CONTENDED || value == owner | libc::FUTEX_WAITERS;
-        if is_contended && (2..MAX_TID).contains(&owner) && (1..MAX_TID).contains(&users) && kind < MAX_KIND {
+        // A 1 is common in other data, but is also the first process of a container.
+        let may_be_owner = (2..MAX_TID).contains(&owner) || self.is_thread(owner);
+        if is_contended && may_be_owner && (1..MAX_TID).contains(&users) && kind < MAX_KIND {
             return Some(owner);
         }
         let stream =
@@ -103,7 +127,7 @@ impl Waits<'_> {
         self.threads
             .iter()
             .find(|thread| thread.pointer.abs_diff(word) < BLOCK_BYTES)
-            .map(|thread| thread.tid)
+            .map(|thread| thread.own_tid)
     }
 
     /// Its streams, and its mutexes that are not of the default kind, hold a flag and the owner. The others hold `EBUSY`.
@@ -117,7 +141,10 @@ impl Waits<'_> {
         const JOINABLE: u32 = 2;
         const BLOCK_BYTES: u64 = 256;
         let tid = self.integer(word.wrapping_sub(8), 0).filter(|_| value == JOINABLE)?;
-        self.threads.iter().any(|it| it.tid == tid && it.pointer.abs_diff(word) < BLOCK_BYTES).then_some(tid)
+        self.threads
+            .iter()
+            .any(|it| it.own_tid == tid && it.pointer.abs_diff(word) < BLOCK_BYTES)
+            .then_some(tid)
     }
 
     /// A thread waits for the GIL in 5 ms naps, on a condition variable that follows that interval and the holder.

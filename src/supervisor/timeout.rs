@@ -10,6 +10,7 @@ use ldtrace_model::signal::Signal;
 use super::{Occasion, Supervisor};
 use crate::inject::Writer;
 use crate::inspect::waits::ThreadIdentity;
+use crate::procfs;
 use crate::sys::ptrace::{self, Change, Stop, Stopped};
 use crate::sys::signals;
 
@@ -65,16 +66,23 @@ impl Supervisor {
     }
 
     fn inspect_stalled(&self, stopped: &BTreeMap<Tid, (Stopped, Stop)>) {
-        let known = stopped.iter().filter_map(|(&tid, (thread, _))| {
-            let identity = ThreadIdentity { tid, pointer: thread.registers()?.thread_pointer() };
-            Some((self.threads.get(&tid)?.pid, identity, thread))
+        let namespaces: BTreeMap<_, _> =
+            self.threads.keys().map(|&tid| (tid, procfs::link(tid, "ns/pid"))).collect();
+        // One that did not stop may still hold a lock.
+        let known = self.threads.iter().map(|(&tid, thread)| {
+            let registers = stopped.get(&tid).and_then(|(thread, _)| thread.registers());
+            let pointer = registers.as_ref().map_or(0, |registers| registers.thread_pointer());
+            (thread.pid, ThreadIdentity { tid, own_tid: thread.own_tid, pointer }, registers.is_some())
         });
-        let known: Vec<_> = known.collect();
+        let mut known: Vec<_> = known.collect();
+        known.sort_by_key(|&(_, identity, is_stopped)| (!is_stopped, identity.tid));
         for &pid in self.processes.keys() {
-            let (own, others): (Vec<_>, Vec<_>) = known.iter().partition(|(owner, ..)| *owner == pid);
+            let (own, mut others): (Vec<_>, Vec<_>) = known.iter().partition(|(owner, ..)| *owner == pid);
+            let namespace = own.first().and_then(|(_, identity, _)| namespaces.get(&identity.tid));
+            others.retain(|(_, identity, _)| namespaces.get(&identity.tid) == namespace);
             let threads: Arc<[_]> = own.iter().chain(&others).map(|(_, identity, _)| *identity).collect();
-            for (_, identity, thread) in own {
-                self.inspect(thread, Writer { pid, tid: identity.tid }, Occasion::Timeout(threads.clone()));
+            for (thread, _) in own.iter().filter_map(|(_, identity, _)| stopped.get(&identity.tid)) {
+                self.inspect(thread, Writer { pid, tid: thread.tid() }, Occasion::Timeout(threads.clone()));
             }
         }
     }

@@ -25,15 +25,61 @@ pub enum LoadError<'a> {
         library: &'a str,
         reason: &'a str,
     },
+    /// Through no fault of a file. The library is empty if the message names none.
+    Refused {
+        library: &'a str,
+        reason: &'a str,
+        cause: Refusal,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Memory,
+    Descriptors,
+    Namespaces,
+    /// Bad flags or a bad namespace, for the most part.
+    Other,
+}
+
+impl Refusal {
+    fn of(reason: &str) -> Option<Self> {
+        // The texts of an errno differ between libcs.
+        const WORDS: [(&str, Refusal); 10] = [
+            ("out of memory", Refusal::Memory),
+            ("cannot allocate", Refusal::Memory),
+            ("too many open files", Refusal::Descriptors),
+            ("file table overflow", Refusal::Descriptors),
+            ("no file descriptors", Refusal::Descriptors),
+            ("no more namespaces", Refusal::Namespaces),
+            ("invalid mode", Refusal::Other),
+            ("invalid namespace", Refusal::Other),
+            ("invalid target namespace", Refusal::Other),
+            ("shared object not open", Refusal::Other),
+        ];
+        let reason = reason.to_ascii_lowercase();
+        WORDS.iter().find(|(words, _)| reason.contains(words)).map(|&(_, cause)| cause)
+    }
+}
+
+/// glibc's messages are `[object: ]text[: errno]`, and it always has a text between the other two.
+fn object_and_reason(message: &str) -> (&str, &str) {
+    const ERRNO_TEXTS: [&str; 3] = ["Cannot allocate memory", "Out of memory", "Invalid argument"];
+    message.split_once(": ").filter(|(_, rest)| !ERRNO_TEXTS.contains(rest)).unwrap_or(("", message))
 }
 
 impl<'a> LoadError<'a> {
     pub fn parse(message: &'a str) -> Self {
-        crate::libcs::parse_error(message).unwrap_or_else(|| Self::in_glibcs_words(message))
+        match crate::libcs::parse_error(message).unwrap_or_else(|| Self::in_glibcs_words(message)) {
+            unusable @ Self::Unusable { library, reason } => Refusal::of(reason)
+                .or(library.is_empty().then_some(Refusal::Other))
+                .map_or(unusable, |cause| Self::Refused { library, reason, cause }),
+            error => error,
+        }
     }
 
     fn in_glibcs_words(message: &'a str) -> Self {
-        let (library, reason) = message.split_once(": ").unwrap_or(("", message));
+        let (library, reason) = object_and_reason(message);
         let undefined = || {
             let rest = reason.strip_prefix("undefined symbol: ")?;
             let (symbol, version) = rest
@@ -63,9 +109,10 @@ impl<'a> LoadError<'a> {
         match self {
             Self::UndefinedSymbol { symbol, .. } => symbol,
             Self::MissingVersion { version, .. } => version,
-            Self::Missing { library } | Self::NoStaticTls { library } | Self::Unusable { library, .. } => {
-                file_name(library)
-            }
+            Self::Missing { library }
+            | Self::NoStaticTls { library }
+            | Self::Unusable { library, .. }
+            | Self::Refused { library, .. } => file_name(library),
         }
     }
 }
@@ -111,6 +158,25 @@ mod tests {
             ),
         ] {
             assert_eq!(LoadError::parse(message), error);
+        }
+    }
+
+    #[test]
+    fn a_refusal_is_not_blamed_on_a_file() {
+        for (library, reason, cause) in [
+            ("", "out of memory", Refusal::Memory),
+            ("", "out of memory: Out of memory", Refusal::Memory),
+            ("", "cannot create search path array: Cannot allocate memory", Refusal::Memory),
+            ("", "invalid namespace: Invalid argument", Refusal::Other),
+            ("", "RTLD_NEXT used in code not dynamically loaded", Refusal::Other),
+            ("a.so", "cannot create shared object descriptor: Cannot allocate memory", Refusal::Memory),
+            ("a.so", "cannot open shared object file: Too many open files", Refusal::Descriptors),
+            ("a.so", "no more namespaces available for dlmopen(): Invalid argument", Refusal::Namespaces),
+            ("a.so", "invalid mode for dlopen(): Invalid argument", Refusal::Other),
+        ] {
+            let message = format!("{library}: {reason}");
+            let parsed = LoadError::parse(message.trim_start_matches(": "));
+            assert_eq!(parsed, LoadError::Refused { library, reason, cause });
         }
     }
 }

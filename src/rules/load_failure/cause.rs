@@ -12,7 +12,7 @@ use super::opened_path;
 use super::search::Search;
 
 use crate::libcs;
-use crate::load_error::LoadError;
+use crate::load_error::{LoadError, Refusal};
 use crate::replay::LoaderFailure;
 
 const MAX_CHAIN: usize = 16;
@@ -44,6 +44,7 @@ pub(super) fn explain(scene: &Scene, failure: &LoaderFailure, confidence: Confid
         }
         LoadError::NoStaticTls { library } => attempt.no_static_tls(library),
         LoadError::Unusable { library, reason } => attempt.unusable(library, reason),
+        LoadError::Refused { reason, cause, .. } => attempt.refused(reason, cause),
     });
     let mut draft = attempt.draft;
     let is_running = failure.at.within.is_some() || scene.own_frames(&failure.at).next().is_some();
@@ -159,6 +160,22 @@ impl Attempt<'_> {
             }
             None => format!("{} was not found", file_name(library)),
         }
+    }
+
+    fn refused(&mut self, reason: &str, cause: Refusal) -> String {
+        let (lack, advice) = match cause {
+            Refusal::Memory => ("memory", "Find what used it up, or raise the limit: see `ulimit -v`."),
+            Refusal::Descriptors => ("file descriptors", "Find what leaks them, or raise `ulimit -n`."),
+            Refusal::Namespaces => {
+                ("namespaces", "glibc has 16. Load into one that exists, or close one first.")
+            }
+            Refusal::Other => {
+                self.draft.advise("Check the call's arguments. The flags need RTLD_LAZY or RTLD_NOW.");
+                return format!("the loader refused the call: {reason}");
+            }
+        };
+        self.draft.advise(advice);
+        format!("the process ran out of {lack}")
     }
 
     fn unusable(&mut self, library: &str, reason: &str) -> String {

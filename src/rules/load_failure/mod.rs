@@ -177,7 +177,7 @@ fn never_replaced(scene: &Scene) -> Option<Draft> {
             && failure.call.as_ref().is_some_and(|call| !had_fallback(scene, call))
     })?;
     let mut draft = cause::explain(scene, failure, Confidence::Likely);
-    draft.note("The caller kept quiet about this error, nothing took the library's place, and the process then failed.");
+    draft.note("No other library was loaded in its place, and the process then failed.");
     draft.explain_end(scene);
     Some(draft)
 }

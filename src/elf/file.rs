@@ -35,6 +35,7 @@ pub struct ElfFile {
     pub interpreter: Option<Range<u64>>,
     pub(super) frame_index: Option<u64>,
     pub(super) outline: OnceLock<Option<Outline>>,
+    pub(super) is_at_own_path: OnceLock<bool>,
     pub identity: FileIdentity,
     pub(super) has_build_id: bool,
     /// By which a [`super::FileStore`] knows it.
@@ -68,20 +69,28 @@ impl ElfFile {
             identity,
             has_build_id,
             outline: OnceLock::new(),
+            is_at_own_path: OnceLock::new(),
             stamp: FileStamp::default(),
             is_rebuilt: false,
             bytes: Box::new(bytes),
         })
     }
 
-    /// Whether the path still leads to it, unchanged.
+    /// Whether the path still leads to it, unchanged. Its own path is looked at once, so ask when the job is over.
     pub fn is_at(&self, path: &Path) -> bool {
-        path.metadata().is_ok_and(|metadata| super::stamp_of(&metadata) == self.stamp)
+        let look = || path.metadata().is_ok_and(|metadata| super::stamp_of(&metadata) == self.stamp);
+        if path.as_os_str() == self.path.as_os_str() {
+            *self.is_at_own_path.get_or_init(look)
+        } else {
+            look()
+        }
     }
 
     /// A mapping shows whatever has been written over its file since.
     pub fn is_overwritten(&self) -> bool {
-        !self.is_rebuilt && identify(self.bytes()).is_none_or(|(identity, _)| identity != self.identity)
+        !self.is_rebuilt
+            && !self.is_at(&self.path)
+            && identify(self.bytes()).is_none_or(|(identity, _)| identity != self.identity)
     }
 
     /// Compares what neither the loader nor a probe changes: the headers, the notes and the index of functions.

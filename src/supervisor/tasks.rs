@@ -96,7 +96,9 @@ impl Supervisor {
     }
 
     pub(super) fn add_thread(&mut self, writer: Writer) {
-        let own_tid = own_tid(writer.tid);
+        // A process's threads share its pid namespace.
+        let is_in_ours = self.threads.get(&writer.pid).is_some_and(|first| first.own_tid == writer.pid);
+        let own_tid = if is_in_ours { writer.tid } else { own_tid(writer.tid) };
         self.threads.insert(
             writer.tid,
             Thread { pid: writer.pid, own_tid, is_group_stopped: false, held_back: Vec::new() },

@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::stack::StackCopy;
-use super::{config, doorbell, kernel, script};
+use super::{config, doorbell, kernel, script, writer};
 use crate::layout::{LANE_BYTES, Lane, PAGE, RecordHeader, Request, RingHeader, Values};
 use crate::probe::{Probe, ProbeKind};
 use crate::python::SCRIPT_BYTES;
@@ -12,6 +12,8 @@ use crate::python::SCRIPT_BYTES;
 /// With the pause below, about ten seconds of every lane being held by other threads.
 const MAX_ATTEMPTS: u32 = 100_000;
 const PAUSE_NS: u64 = 50_000;
+/// Before a thread stops to have them emptied. Each costs page faults once, and a stop costs more every time.
+const LANES_TRIED: usize = 4;
 
 /// The last record waited in vain, so the next does not wait.
 static IS_JAMMED: AtomicBool = AtomicBool::new(false);
@@ -49,7 +51,7 @@ impl Record<'_> {
     #[inline(never)]
     pub(super) fn submit(&mut self) {
         let Some(ring) = Ring::open() else { return };
-        self.header.tid = kernel::tid();
+        self.header.tid = writer::tid_for(&self.header);
         self.header.time_ns = kernel::now_ns();
         for _ in 0..if IS_JAMMED.load(Relaxed) { 1 } else { MAX_ATTEMPTS } {
             match ring.append(self) {
@@ -89,10 +91,16 @@ impl Ring {
     fn append(self, record: &mut Record) -> Result<(), Obstacle> {
         let tid = record.header.tid;
         let take = |lane: &Lane| lane.owner.compare_exchange(0, tid, Acquire, Relaxed).is_ok();
-        let (index, lane) =
-            self.header().lanes.iter().enumerate().find(|(_, lane)| take(lane)).ok_or(Obstacle::LanesBusy)?;
-        let outcome = self.append_to(index, lane, record);
-        lane.owner.store(0, Release);
+        let mut outcome = Err(Obstacle::LanesBusy);
+        for (index, lane) in
+            self.header().lanes.iter().enumerate().filter(|(_, lane)| take(lane)).take(LANES_TRIED)
+        {
+            outcome = self.append_to(index, lane, record);
+            lane.owner.store(0, Release);
+            if outcome.is_ok() {
+                break;
+            }
+        }
         outcome
     }
 

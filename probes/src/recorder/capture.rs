@@ -67,7 +67,7 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
             if probe.kind == ProbeKind::Setenv {
                 record.texts[1] = peek::text(second);
             }
-            record.stack = Some(stack::rationed(context));
+            record.stack = Some(stack::once_in_a_loop(context));
         }
         ProbeKind::ExecFailed => {
             exec::note_failure();

@@ -47,6 +47,15 @@ pub fn rationed(context: &Context) -> StackCopy<'_> {
     whole(context)
 }
 
+/// For a call that launchers make in a loop, once for each variable. In Python each may be from another line.
+pub fn once_in_a_loop(context: &Context) -> StackCopy<'_> {
+    static LAST_PLACE: AtomicU64 = AtomicU64::new(0);
+    let place = context.return_address() ^ context.sp().rotate_left(32);
+    let is_repeat = LAST_PLACE.load(Relaxed) == place && config().python.interpreters == 0;
+    LAST_PLACE.store(place, Relaxed);
+    if is_repeat { nearest_callers(context) } else { rationed(context) }
+}
+
 pub fn nearest_callers(context: &Context) -> StackCopy<'_> {
     copy(context, NEAREST_BYTES)
 }

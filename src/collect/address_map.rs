@@ -24,7 +24,7 @@ pub struct Mapped {
 
 impl Mapped {
     /// Where segments are aligned for longer pages than the machine has, anything may be mapped between them.
-    fn holds(&self, address: u64) -> bool {
+    pub fn holds(&self, address: u64) -> bool {
         let page = |address: u64| address / PAGE as u64;
         let own = page(address.wrapping_sub(self.bias));
         let is_in =

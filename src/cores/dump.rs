@@ -109,6 +109,14 @@ impl Dump {
             .is_some_and(|segment| address - segment.addresses.start < segment.dumped_bytes)
     }
 
+    pub fn prefetch(&self, address: u64, bytes: u64) {
+        if let Some(segment) = self.segment_at(address) {
+            let start = address - segment.addresses.start;
+            let [start, end] = [start, segment.dumped_bytes.min(start.saturating_add(bytes))];
+            self.source.prefetch(segment.offset.saturating_add(start)..segment.offset.saturating_add(end));
+        }
+    }
+
     pub fn is_writable(&self, address: u64) -> bool {
         self.segment_at(address).is_some_and(|segment| segment.permissions.contains('w'))
     }

@@ -18,6 +18,7 @@ mod memory;
 mod missing;
 mod notes;
 mod objects;
+mod prefetch;
 mod signals;
 mod source;
 mod story;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
@@ -94,6 +95,10 @@ impl Source {
         }
         self.length += chunk.len() as u64;
         self.file.set_len(self.length)
+    }
+
+    pub fn prefetch(&self, bytes: Range<u64>) {
+        super::prefetch::start_reading(&self.file, bytes);
     }
 
     /// Returns how much of the buffer it filled.

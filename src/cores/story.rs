@@ -31,6 +31,9 @@ pub(super) fn tell(
 ) -> Result<Postmortem, Error> {
     let (facts, mappings, pid) = (exec_facts(dump), dump.mappings(), dump.notes.pid);
     let finder = &Finder { dump, core_path: path, facts: &facts, search };
+    if dump.live.is_none() {
+        finder.prefetch();
+    }
     let objects = &finder.objects()?;
     // A process that has run on since it was traced has only stale records.
     let ring = dump.live.is_none().then(|| leftover(dump, &mappings, pid, past.is_some())).flatten();

@@ -247,19 +247,28 @@ impl<'a> Linkage<'a> {
     /// The first to each symbol.
     pub fn distinct_references(&self) -> impl Iterator<Item = Reference<'a>> {
         let mut is_new = vec![true; self.symbols.len()];
-        self.references_by(move |index| is_new.get_mut(index.0).is_some_and(std::mem::take))
+        self.references_by(move |index, _| is_new.get_mut(index.0).is_some_and(std::mem::take))
     }
 
     pub fn references_to(&self, name: &[u8]) -> impl Iterator<Item = Reference<'a>> {
         let indices: Vec<_> = self.symbols_named(name).map(|(index, _)| index).collect();
         let has_any = !indices.is_empty();
-        has_any.then(|| self.references_by(move |index| indices.contains(&index))).into_iter().flatten()
+        has_any.then(|| self.references_by(move |index, _| indices.contains(&index))).into_iter().flatten()
     }
 
     /// The references whose symbols' names pass the test.
     pub fn references(&self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Reference<'a>> {
+        self.references_in(|_| true, is_wanted)
+    }
+
+    /// The same, but the slot is asked about first, which spares reading the name.
+    pub fn references_in(
+        &self,
+        is_wanted_slot: impl Fn(u64) -> bool,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = Reference<'a>> {
         let name = |index| self.symbols.symbol_name(Le, self.symbols.symbol(index).ok()?).ok();
-        self.references_by(move |index| name(index).is_some_and(&is_wanted))
+        self.references_by(move |index, slot| is_wanted_slot(slot) && name(index).is_some_and(&is_wanted))
     }
 
     /// Each with whether it is in the PLT.
@@ -279,10 +288,11 @@ impl<'a> Linkage<'a> {
 
     fn references_by(
         &self,
-        mut is_wanted: impl FnMut(SymbolIndex) -> bool,
+        mut is_wanted: impl FnMut(SymbolIndex, u64) -> bool,
     ) -> impl Iterator<Item = Reference<'a>> {
         self.relocations().filter_map(move |(relocation, is_call)| {
-            let index = relocation.symbol(Le, false).filter(|&index| is_wanted(index))?;
+            let index =
+                relocation.symbol(Le, false).filter(|&index| is_wanted(index, relocation.r_offset(Le)))?;
             let symbol = self.symbols.symbol(index).ok()?;
             let name = self.symbols.symbol_name(Le, symbol).ok()?;
             Some(Reference {

@@ -48,8 +48,13 @@ pub fn read(map: &AddressMap, memory: &dyn Memory, scope: Scope) -> Vec<Binding>
             continue;
         }
         let mut seen = FxHashSet::default();
-        let found = referrer.linkage.references(is_wanted).filter_map(|reference| {
-            let value = memory.word(referrer.mapped.bias.wrapping_add(reference.slot))?;
+        let value_in = |slot| memory.word(referrer.mapped.bias.wrapping_add(slot));
+        // Most slots are still unbound, or bound to the file itself, and so point into it.
+        let takes_all = scope == Scope::Runtimes || has_runtime(&referrer);
+        let may_matter =
+            |slot| takes_all || value_in(slot).is_some_and(|value| !referrer.mapped.holds(value));
+        let found = referrer.linkage.references_in(may_matter, is_wanted).filter_map(|reference| {
+            let value = value_in(reference.slot)?;
             let address = value.wrapping_sub(reference.addend as u64);
             let winner = objects.all.get(&map.loaded_at(address)?.id)?;
             binding(&reference, address, &own_scope, winner).filter(|_| seen.insert(reference.symbol.name))

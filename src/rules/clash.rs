@@ -44,8 +44,8 @@ pub struct Clash<'a> {
 /// Those that nobody meant, the best linked first.
 pub fn clashes<'a>(scene: &Scene<'a>, is_wanted: impl Fn(&Binding) -> bool) -> Vec<Clash<'a>> {
     let bindings = scene.process.image.bindings.iter().filter(|it| it.winner != it.intended && is_wanted(it));
-    let running = running_functions(scene);
     let mut clashes: Vec<_> = bindings.filter_map(|binding| Clash::of(scene, binding)).collect();
+    let running = if clashes.is_empty() { Vec::new() } else { running_functions(scene) };
     let pair = |clash: &Clash| (clash.binding.referrer, clash.binding.winner);
     for group in clashes.chunk_by_mut(|one, other| pair(one) == pair(other)) {
         let is_wholesale = group.len() > MAX_ACCIDENTS;
@@ -60,11 +60,7 @@ pub fn clashes<'a>(scene: &Scene<'a>, is_wanted: impl Fn(&Binding) -> bool) -> V
 /// The program's own innermost functions at the failure, each with the slots that it uses.
 fn running_functions(scene: &Scene) -> Vec<(Frame, Vec<u64>)> {
     const FRAMES: usize = 6;
-    let frames = scene
-        .end()
-        .filter(|_| !scene.process.image.bindings.is_empty())
-        .into_iter()
-        .flat_map(|end| scene.own_frames(end));
+    let frames = scene.end().into_iter().flat_map(|end| scene.own_frames(end));
     let used = |frame| scene.with_flow(frame, |flow| Some(flow.slots_used().collect())).unwrap_or_default();
     frames.take(FRAMES).map(|frame| (frame, used(frame))).collect()
 }

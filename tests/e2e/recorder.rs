@@ -127,7 +127,8 @@ fn indirect_branches_arrive_at_landing_pads() {
     let scratch = Scratch::with(&["tests/programs/print_own_code.c"]);
     scratch.write("recorder", ldtrace_probes::RECORDER_ELF);
     let listing = scratch.sh("objdump -d --no-show-raw-insn recorder");
-    let jumps: Vec<_> = listing.lines().filter(|line| line.contains("jmp") && line.contains('*')).collect();
+    // A `notrack` jump needs none.
+    let jumps: Vec<_> = listing.lines().filter(|line| line.contains("\tjmp") && line.contains('*')).collect();
     assert!(matches!(jumps[..], [to_the_loader] if to_the_loader.ends_with("*%r14")), "{jumps:?}");
     let called = scratch.sh("readelf -rW recorder | awk '/RELATIVE/ { print $4 }'; readelf -h recorder | awk -Fx '/Entry/ { print $2 }'");
     for address in called.lines() {

@@ -11,7 +11,7 @@ use crate::support::{Outcome, Scratch, TRACE, cache, finish};
 
 const FIRST_SCREEN_LINES: usize = 60;
 const DIFF_TOP_LINES: usize = 8;
-/// With one core busy, a race goes the harmless way in two runs of three.
+/// With one core busy, a race goes another way in two runs of three.
 const RACE_ATTEMPTS: usize = 20;
 
 #[derive(Deserialize)]
@@ -96,10 +96,11 @@ pub fn check_on<H: Host>(host: &mut H, name: &str) {
         (&[][..], &*case.plain)
     };
     let mut traced = finish(scratch.traced(options, &job).envs(&case.env));
-    for _ in 0..RACE_ATTEMPTS {
-        if case.is_race && traced.ending() != ending {
-            traced = finish(scratch.traced(options, &job).envs(&case.env));
+    for _ in (0..RACE_ATTEMPTS).filter(|_| case.is_race) {
+        if traced.ending() == ending && missing_evidence(&scratch.report_text(), &case).is_none() {
+            break;
         }
+        traced = finish(scratch.traced(options, &job).envs(&case.env));
     }
     assert_eq!(traced.ending(), ending, "{traced:#?}");
     if case.kind.contains("none") {
@@ -150,12 +151,12 @@ fn check_diagnosis(scratch: &Scratch, case: &Case) {
     for wanted in &case.summary {
         assert!(first.summary.contains(wanted), "the summary lacks {wanted}:\n{text}");
     }
-    for wanted in &case.evidence {
-        assert!(
-            text.lines().take(FIRST_SCREEN_LINES).any(|line| line.contains(wanted)),
-            "the report lacks {wanted}:\n{text}"
-        );
-    }
+    assert_eq!(missing_evidence(&text, case), None, "{text}");
+}
+
+fn missing_evidence<'a>(report: &str, case: &'a Case) -> Option<&'a String> {
+    let first_screen = || report.lines().take(FIRST_SCREEN_LINES);
+    case.evidence.iter().find(|wanted| !first_screen().any(|line| line.contains(*wanted)))
 }
 
 macro_rules! samples {

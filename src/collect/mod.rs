@@ -4,6 +4,7 @@ mod address_map;
 mod callbacks;
 mod calls;
 mod clock;
+mod faults;
 mod fold;
 mod forget;
 mod inspect;

@@ -1,50 +1,47 @@
 //! A file's symbols and relocations, read whole. [`super::Linkage`] is quicker for a few lookups.
 
-use goblin::elf::{Elf, Sym, Symtab, section_header::SHN_UNDEF, sym};
-use goblin::strtab::Strtab;
+use object::read::elf::{ElfFile64, Rela, SectionHeader};
+use object::{LittleEndian as Le, Object, ObjectSymbol, elf};
 
 use super::ElfFile;
 
-pub struct Exports<'a>(Elf<'a>);
+pub struct Exports<'a>(ElfFile64<'a, Le>);
 
-fn is_defined(symbol: &Sym) -> bool {
-    symbol.st_shndx != SHN_UNDEF as usize
-}
-
-/// Every address once, though versions and aliases share one.
-fn addresses(symbols: &Symtab, names: &Strtab, wanted: &str) -> Vec<u64> {
-    let named =
-        symbols.iter().filter(|symbol| is_defined(symbol) && names.get_at(symbol.st_name) == Some(wanted));
-    let mut found: Vec<_> = named.map(|symbol| symbol.st_value).collect();
-    found.sort_unstable();
-    found.dedup();
-    found
+/// The highest, if versions differ.
+fn address<'a>(symbols: impl Iterator<Item = impl ObjectSymbol<'a>>, wanted: &str) -> Option<u64> {
+    let named = symbols.filter(|symbol| !symbol.is_undefined() && symbol.name() == Ok(wanted));
+    named.map(|symbol| symbol.address()).max()
 }
 
 impl<'a> Exports<'a> {
     pub fn of(file: &'a ElfFile) -> Option<Self> {
-        Elf::parse(file.bytes()).ok().map(Self)
+        file.sections().map(Self)
     }
 
     /// The name and address of each exported function.
     pub fn functions(&self) -> impl Iterator<Item = (&'a str, u64)> {
-        let defined =
-            self.0.dynsyms.iter().filter(|symbol| is_defined(symbol) && symbol.st_type() == sym::STT_FUNC);
-        defined.filter_map(|symbol| Some((self.0.dynstrtab.get_at(symbol.st_name)?, symbol.st_value)))
+        let defined = self
+            .0
+            .dynamic_symbols()
+            .filter(|it| !it.is_undefined() && it.elf_symbol().st_type() == elf::STT_FUNC);
+        defined.filter_map(|symbol| Some((symbol.name().ok()?, symbol.address())))
     }
 
     pub fn exported(&self, name: &str) -> Option<u64> {
-        addresses(&self.0.dynsyms, &self.0.dynstrtab, name).pop()
+        address(self.0.dynamic_symbols(), name)
     }
 
     /// Also finds a symbol that is only in the file's own symbol table.
     pub fn symbol(&self, name: &str) -> Option<u64> {
-        self.exported(name).or_else(|| addresses(&self.0.syms, &self.0.strtab, name).pop())
+        self.exported(name).or_else(|| address(self.0.symbols(), name))
     }
 
     /// Each word that holds an address within the file, and that address.
     pub fn relative_relocations(&self) -> impl Iterator<Item = (u64, u64)> {
-        let relative = self.0.dynrelas.iter().filter(|relocation| relocation.r_sym == 0);
-        relative.filter_map(|relocation| Some((relocation.r_offset, relocation.r_addend? as u64)))
+        let loaded = self.0.elf_section_table().iter().filter(|section| section.sh_addr(Le) != 0);
+        let relocations =
+            loaded.filter_map(|section| Some(section.rela(Le, self.0.data()).ok()??.0)).flatten();
+        let relative = relocations.filter(|relocation| relocation.symbol(Le, false).is_none());
+        relative.map(|relocation| (relocation.r_offset(Le), relocation.r_addend(Le) as u64))
     }
 }

@@ -32,6 +32,37 @@ fn trace_with(head: &str, blocks: &[u8]) -> Vec<u8> {
 /// An item that is the exit of thread 7 at time zero.
 const THREAD_EXIT: [u8; 5] = [2, 0, 7, 7, 3];
 
+fn three_bytes(number: u32) -> [u8; 3] {
+    [number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8]
+}
+
+#[test]
+fn a_small_trace_whose_sizes_multiply_is_refused() {
+    let event =
+        |pid, kind: &[&[u8]]| [&[2, 0][..], &three_bytes(pid), &three_bytes(pid), &kind.concat()].concat();
+    let load = |pid, library| event(pid, &[&[5], &three_bytes(library), &[0]]);
+    let fork = |child| event(1, &[&[1], &three_bytes(child)]);
+    let long_path = event(1, &[&[0], &three_bytes(1 << 20), &[b'a'; 1 << 20], &[0, 0, 0]]);
+    let libraries: Vec<_> = (0..10_000).flat_map(|library| load(1, library)).collect();
+    let copies: Vec<_> = (2..10_000).flat_map(|child| [fork(child), load(child, 0)].concat()).collect();
+    let empty_arguments = event(1, &[&[0, 0, 0x80, 0x80, 0x80, 15], &vec![0; (15 << 21) + 2]]);
+
+    let scratch = Scratch::new();
+    for (name, items) in [
+        ("arguments", empty_arguments),
+        ("libraries", [libraries, copies].concat()),
+        ("paths", long_path.into_iter().chain((2..10_000).flat_map(fork)).collect()),
+    ] {
+        scratch.write(name, trace_with("{}", &block(b'E', &items)));
+        for reader in ["report", "export"] {
+            assert_refused(&scratch, &format!("ldtrace {reader} {name}"), "MiB of memory");
+        }
+    }
+    scratch.write("head", trace_with(&format!(r#"{{"command": [{}""]}}"#, r#""","#.repeat(1 << 24)), b""));
+    assert_refused(&scratch, "ldtrace report head", "MiB of memory");
+    assert_refused(&scratch, "LDTRACE_MEMORY_MB=50 ldtrace report paths", "more than 50 MiB");
+}
+
 #[test]
 fn a_trace_that_unpacks_to_too_much_is_refused() {
     let scratch = Scratch::new();
@@ -54,7 +85,6 @@ fn a_trace_may_not_nest_without_end() {
     scratch.write("json", trace_with(&format!(r#"{{"command": {}"#, "[".repeat(1 << 20)), b""));
     assert_refused(&scratch, "ldtrace report json", "damaged");
 
-    let three_bytes = |number: u32| [number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8];
     // Calls of `dlopen` that never return, and processes that are each the child of the last.
     let call = |time| [&[2][..], &three_bytes(time), &[7, 7, 8, 0, 1, b'a', 4, 0, 0]].concat();
     let fork =

@@ -41,6 +41,11 @@ impl Screen {
         io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
     }
 
+    /// For a process that is about to exit from another thread.
+    pub fn give_back() {
+        give_back();
+    }
+
     pub fn open() -> io::Result<Self> {
         give_back_on_signals_and_panics()?;
         let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));

@@ -169,7 +169,9 @@ pub fn abort_message(libc: &ElfFile, bias: u64, memory: &dyn Memory) -> Option<T
 
 /// The text that `dlerror` gives.
 pub fn error_text(object: &[u8], message: &[u8], errno: i32) -> Text {
-    let reason = (errno != 0).then(|| nix::errno::Errno::from_raw(errno).desc().as_bytes());
+    // The standard library has `strerror`'s words, and adds the number to them.
+    let described = (errno != 0).then(|| std::io::Error::from_raw_os_error(errno).to_string());
+    let reason = described.as_ref().and_then(|text| text.split(" (os error").next()).map(str::as_bytes);
     let parts = [object, message].into_iter().filter(|part| !part.is_empty()).chain(reason);
     parts.collect::<Vec<_>>().join(&b": "[..]).as_slice().into()
 }

@@ -220,6 +220,8 @@ pub enum Request {
     CheckFilter,
     /// A program that may be privileged is about to be run. The argument points to the first two of `execveat`.
     CheckExec,
+    /// The argument is the path of a file that exists, though `execve` failed with ENOENT.
+    FindInterpreter,
 }
 
 impl Request {
@@ -236,6 +238,7 @@ impl Request {
             Self::Edit,
             Self::CheckFilter,
             Self::CheckExec,
+            Self::FindInterpreter,
         ]
         .into_iter()
         .find(|request| *request as u64 == word)

@@ -170,6 +170,9 @@ impl Collector {
                 self.emit(at, EventKind::Signal(Arc::new(delivery)));
             }
             Content::Inspect(inspection) => self.on_inspection(at, &inspection, symbolizer),
+            Content::MissingInterpreter(missing) => {
+                self.emit(at, EventKind::MissingInterpreter(Arc::new(missing)))
+            }
             Content::OomKills { count } => self.emit(at, EventKind::OomKills { count }),
             Content::Gap(gap) => self.emit(at, EventKind::Gap(gap)),
         }

@@ -2,5 +2,6 @@
 
 pub mod arguments;
 pub mod bindings;
+pub mod interpreters;
 pub mod python;
 pub mod waits;

@@ -20,7 +20,7 @@ impl<'a> Kin<'a> {
         Self { children, bad_execs: job.processes.iter().filter(|it| it.bad_exec.is_some()).collect() }
     }
 
-    pub fn children_of(&self, index: usize) -> impl Iterator<Item = &'a Process> {
+    pub fn children_of(&self, index: usize) -> impl DoubleEndedIterator<Item = &'a Process> {
         self.children.get(&index).into_iter().flatten().copied()
     }
 }

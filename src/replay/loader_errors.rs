@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ldtrace_model::Text;
-use ldtrace_model::event::{Call, EventKind, LastWords};
+use ldtrace_model::event::{Call, EventKind, LastWords, MissingInterpreter};
 
 use super::moment::{Invocation, Moment};
 
@@ -33,6 +34,10 @@ pub struct LoaderErrors {
     /// No constructor has run and no `dlopen` has returned since the last of the loads.
     pub is_last_unanswered: bool,
     pub has_changed_search_path: bool,
+    /// Of the last `execve` that failed for want of one.
+    pub missing_interpreter: Option<(Arc<MissingInterpreter>, Moment)>,
+    /// The last program that was sought by a name that ends in a carriage return.
+    pub sought_with_return: Option<(Text, Moment)>,
     searches: Vec<(Text, i32)>,
 }
 
@@ -77,6 +82,14 @@ impl LoaderErrors {
             }
             (EventKind::Abandon, Some((call, Call::Dlopen { .. }))) => {
                 _ = self.abandoned.get_or_insert(call.clone())
+            }
+            (EventKind::MissingInterpreter(missing), _) => {
+                self.missing_interpreter = Some((missing.clone(), at.clone()))
+            }
+            (EventKind::ExecFailed { path, errno: libc::ENOENT, .. }, _)
+                if path.as_bytes().ends_with(b"\r") =>
+            {
+                self.sought_with_return = Some((path.clone(), at.clone()))
             }
             (EventKind::ChangeEnvironment { name, .. }, _) => {
                 self.has_changed_search_path |= name.as_bytes() == b"LD_LIBRARY_PATH"

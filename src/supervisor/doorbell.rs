@@ -10,6 +10,7 @@ use super::{Content, Occasion, Supervisor};
 use crate::arch::ThreadRegisters;
 use crate::elf::ElfFile;
 use crate::inject::{self, Probing, RecorderImage, Writer};
+use crate::inspect::interpreters;
 use crate::memory::{Memory, read_value};
 use crate::procfs::{self, Status};
 use crate::sys::ptrace::Stopped;
@@ -65,6 +66,7 @@ impl Supervisor {
             Some(Request::Edit) => Some(self.edit(writer, argument).unwrap_or(Reply::NOBODY)),
             Some(Request::CheckFilter) => self.check_filter(writer, argument),
             Some(Request::CheckExec) => self.check_exec(&thread, writer, argument),
+            Some(Request::FindInterpreter) => self.find_interpreter(writer, argument),
             Some(Request::InspectExit) => {
                 self.inspect(&thread, writer, Occasion::ProcessExit { has_failed: argument != 0 });
                 None
@@ -147,6 +149,12 @@ impl Supervisor {
 
     fn give_up_probing(&self, writer: Writer, probing: &Probing) -> Option<Reply> {
         self.report_gaps(writer, [probing.gap("any function")]);
+        None
+    }
+
+    fn find_interpreter(&self, writer: Writer, path: u64) -> Option<Reply> {
+        let program = self.processes.get(&writer.pid)?.memory.as_deref()?.text(path);
+        self.send(writer, Content::MissingInterpreter(interpreters::missing(writer.tid, program)?));
         None
     }
 

@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::message::{ExecFacts, now_ns};
 use super::privileges;
 use super::witness::Witness;
+use crate::inspect::interpreters;
 use crate::procfs::{self, Status};
 use crate::sys::{process, ptrace, signals};
 
@@ -23,8 +24,8 @@ const LEAST_ADDRESS_SPACE: u64 = 128 << 20;
 pub enum LaunchError {
     #[error("{program}: command not found")]
     NotFound { program: String },
-    #[error("cannot run {program}: the interpreter or loader that it names does not exist")]
-    NoInterpreter { program: String },
+    #[error("cannot run {program}: the interpreter or loader that it names{named} does not exist")]
+    NoInterpreter { program: String, named: String },
     #[error("cannot run {program}: {}", errno.desc())]
     NotRunnable { program: String, errno: Errno },
     #[error("ptrace was refused ({}): {cause}", errno.desc())]
@@ -127,8 +128,13 @@ impl Job {
 impl LaunchError {
     pub fn of_exec(program: String, errno: i32) -> Self {
         match Errno::from_raw(errno) {
-            Errno::ENOENT if find_command(&program).is_none() => LaunchError::NotFound { program },
-            Errno::ENOENT => LaunchError::NoInterpreter { program },
+            Errno::ENOENT => {
+                let Some(path) = find_command(&program) else { return LaunchError::NotFound { program } };
+                let missing = interpreters::missing(std::process::id(), path.as_path().into());
+                let named =
+                    missing.map(|missing| format!(", {:?},", missing.interpreter)).unwrap_or_default();
+                LaunchError::NoInterpreter { program, named }
+            }
             errno => LaunchError::NotRunnable { program, errno },
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
-use ldtrace_model::event::{Ending, Gap};
+use ldtrace_model::event::{Ending, Gap, MissingInterpreter};
 use ldtrace_model::{Pid, Text, Tid};
 use nix::time::ClockId;
 
@@ -40,6 +40,7 @@ pub enum Content {
     Signal(SignalInfo),
     Inspect(Box<Inspection>),
     Gap(Gap),
+    MissingInterpreter(MissingInterpreter),
     OomKills {
         count: u64,
     },

@@ -26,6 +26,7 @@ mod libcs;
 mod loader_calls;
 mod long_jobs;
 mod manual;
+mod missing_interpreters;
 mod per_rank;
 mod pid_namespaces;
 mod privacy;

@@ -122,6 +122,18 @@ pub enum EventKind {
     OomKills {
         count: u64,
     },
+    /// Follows an `ExecFailed` with ENOENT, if the program does exist.
+    MissingInterpreter(Arc<MissingInterpreter>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MissingInterpreter {
+    pub program: Text,
+    /// The file that names it: the program, or the interpreter of a script.
+    pub needer: Text,
+    pub interpreter: Text,
+    /// It is named after `#!`, and not as an ELF file's loader.
+    pub is_script: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

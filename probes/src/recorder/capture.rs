@@ -8,6 +8,7 @@ use crate::layout::Request;
 use crate::probe::{Probe, ProbeKind};
 
 const SIGKILL: i32 = 9;
+const ENOENT: i64 = 2;
 const EFAULT: i64 = 14;
 
 /// Called by the trampoline.
@@ -77,6 +78,11 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
                 let [argument, index, pointer] = exec::bad_pointer(first, second, third).unwrap_or_default();
                 record.header.values = [context.result(), argument, index, pointer, 0, 0, 0, 0];
                 record.stack = Some(stack::whole(context));
+            }
+            if context.result() as i64 == -ENOENT && exec::is_worth_explaining(first) {
+                record.submit();
+                doorbell::ring(Request::FindInterpreter, first);
+                return;
             }
         }
         ProbeKind::Write => match output::written(first as u32, second, third) {

@@ -1,8 +1,9 @@
-//! Finds the pointer that made an `execve` fail with EFAULT, before another thread can change it.
+//! Looks at why an `execve` failed, before another thread can change anything.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::doorbell::hazards::may_be_privileged;
 use super::{kernel, peek};
 
 const MAX_STRINGS: u64 = 1 << 16;
@@ -17,6 +18,12 @@ pub fn note_failure() {
 
 pub fn has_failed_in_this_thread() -> bool {
     FAILED_IN.load(Relaxed) == kernel::tid()
+}
+
+/// After ENOENT. A search of `PATH` tries files that do not exist, and costs no stop.
+pub fn is_worth_explaining(path: u64) -> bool {
+    // A child of `vfork` may have been let go for such a file, and its unanswered bell would stop its parent's recording.
+    kernel::stat(path).is_some_and(|file| !may_be_privileged(file.mode))
 }
 
 /// The number of the argument, from one; the index in it, or [`WHOLE_ARGUMENT`]; and the pointer.

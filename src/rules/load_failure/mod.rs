@@ -1,6 +1,7 @@
 //! A load or lookup that failed, and that something links to the process's failure. Most are harmless probing.
 
 mod cause;
+mod interpreter;
 mod null_result;
 mod search;
 mod static_tls;
@@ -25,7 +26,7 @@ pub fn find(scene: &Scene) -> Vec<Draft> {
     if !scene.has_failed_by_itself() {
         return Vec::new();
     }
-    let rules = [ended_by_loader, null_result::find, last_words, never_replaced];
+    let rules = [ended_by_loader, null_result::find, last_words, interpreter::find, never_replaced];
     match rules.into_iter().find_map(|rule| rule(scene)) {
         Some(draft) => vec![draft],
         None => {

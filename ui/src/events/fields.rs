@@ -98,6 +98,10 @@ impl Line<'_> {
                 self.fields.push(("bound", lines.collect()));
             }
             EventKind::Stall(stall) => self.add("state", stall.wait),
+            EventKind::MissingInterpreter(missing) => {
+                self.add("path", &missing.needer);
+                self.add("interpreter", &missing.interpreter);
+            }
             EventKind::OomKills { count } => self.add_number("kills", *count),
             EventKind::ThreadExit
             | EventKind::RoutineEnd

@@ -3,7 +3,7 @@
 use ldtrace_model::event::{Call, EventKind};
 
 /// Every name that [`name`] returns.
-pub const NAMES: [&str; 32] = [
+pub const NAMES: [&str; 33] = [
     "exec",
     "fork",
     "thread_start",
@@ -28,6 +28,7 @@ pub const NAMES: [&str; 32] = [
     "gap",
     "fork_call",
     "exec_failed",
+    "no_interpreter",
     "register",
     "key_delete",
     "routine_end",
@@ -71,6 +72,7 @@ pub fn name(kind: &EventKind) -> &'static str {
         EventKind::RoutineEnd => "routine_end",
         EventKind::ChangeEnvironment { .. } => "environment",
         EventKind::ExecFailed { .. } => "exec_failed",
+        EventKind::MissingInterpreter(_) => "no_interpreter",
         EventKind::LastWords(_) => "last_words",
         EventKind::Bindings(_) => "bindings",
         EventKind::Stall(_) => "stall",

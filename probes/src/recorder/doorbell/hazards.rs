@@ -19,14 +19,16 @@ pub fn before_ptrace(request: u64, target: u64) {
 
 /// A program may lose its privileges if it is traced.
 pub fn before_exec(folder: u64, path: u64) {
-    const SETS_IDS: u32 = 0o6000;
-    const READABLE_BY_ALL: u32 = 0o4;
-    if kernel::stat_at(folder, path)
-        .is_some_and(|file| file.mode & (SETS_IDS | READABLE_BY_ALL) != READABLE_BY_ALL)
-    {
+    if kernel::stat_at(folder, path).is_some_and(|file| may_be_privileged(file.mode)) {
         let place = [folder, path];
         ring(Request::CheckExec, (&raw const place).expose_provenance() as u64);
     }
+}
+
+pub fn may_be_privileged(mode: u32) -> bool {
+    const SETS_IDS: u32 = 0o6000;
+    const READABLE_BY_ALL: u32 = 0o4;
+    mode & (SETS_IDS | READABLE_BY_ALL) != READABLE_BY_ALL
 }
 
 /// A seccomp filter may kill the process for one of the recorder's system calls.

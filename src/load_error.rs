@@ -62,10 +62,11 @@ impl Refusal {
     }
 }
 
-/// glibc's messages are `[object: ]text[: errno]`, and it always has a text between the other two.
+/// glibc's messages are `[object: ]text[: errno]`. Only an errno's words start as a sentence does.
 fn object_and_reason(message: &str) -> (&str, &str) {
-    const ERRNO_TEXTS: [&str; 3] = ["Cannot allocate memory", "Out of memory", "Invalid argument"];
-    message.split_once(": ").filter(|(_, rest)| !ERRNO_TEXTS.contains(rest)).unwrap_or(("", message))
+    let is_errno =
+        |text: &str| matches!(text.as_bytes(), [b'A'..=b'Z', b'a'..=b'z', ..]) && !text.contains(": ");
+    message.split_once(": ").filter(|(_, rest)| !is_errno(rest)).unwrap_or(("", message))
 }
 
 impl<'a> LoadError<'a> {
@@ -165,7 +166,7 @@ mod tests {
     fn a_refusal_is_not_blamed_on_a_file() {
         for (library, reason, cause) in [
             ("", "out of memory", Refusal::Memory),
-            ("", "out of memory: Out of memory", Refusal::Memory),
+            ("", "out of memory: No such file or directory", Refusal::Memory),
             ("", "cannot create search path array: Cannot allocate memory", Refusal::Memory),
             ("", "invalid namespace: Invalid argument", Refusal::Other),
             ("", "RTLD_NEXT used in code not dynamically loaded", Refusal::Other),

@@ -1,4 +1,4 @@
-// Opens a good library without the memory, the descriptors or the flags for it.
+// Opens a good library, its second argument, without the memory, the descriptors or the flags for it.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@ int main(int count, char **arguments) {
             while (malloc(size)) {}
     }
     if (!strcmp(arguments[1], "descriptors")) setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3});
-    if (dlopen("libm.so.6", strcmp(arguments[1], "flags") ? RTLD_NOW : -1)) return 0;
+    if (dlopen(arguments[2], strcmp(arguments[1], "flags") ? RTLD_NOW : -1)) return 0;
     fprintf(stderr, "%s\n", dlerror());
     return 1;
 }

@@ -200,6 +200,6 @@ pub fn libraries() -> Seeds {
     );
     scratch.sh("gcc -O2 -shared -fPIC -s runtime.c -o libplanned.so
         gcc -shared -fPIC -s -fcf-protection -Wl,-z,noseparate-code runtime.c -o plain.so");
-    let files = ["libplanned.so", "plain.so", "/lib64/ld-linux-x86-64.so.2"];
+    let files = ["libplanned.so", "plain.so", "/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"];
     Seeds { inputs: files.map(|name| fs::read(scratch.file(name)).unwrap()).into(), folders: vec![scratch] }
 }

@@ -11,6 +11,7 @@ use crate::builds::Build;
 use crate::cores::ThreadGroup;
 use crate::event::Ending;
 use crate::merger::Merger;
+use crate::signal::Signal;
 use crate::words::{file_name, runs};
 use crate::{Address, Pid, Tid};
 
@@ -48,7 +49,7 @@ pub struct Report {
     /// How many ranks the launcher started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank_count: Option<u32>,
-    /// Which ranks ran out of sight, or why. The findings then say nothing of the job as a whole.
+    /// Which ranks ran out of sight, or why, or that the cause of their end did. The findings then say nothing of the job as a whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_ranks: Option<String>,
 }
@@ -100,14 +101,41 @@ impl Report {
     }
 
     pub fn note_missing_ranks(&mut self) {
-        const MAX_RANKS: u32 = 1 << 24;
         let Some(count) = self.rank_count else { return };
-        let present: FxHashSet<_> = self.processes.iter().filter_map(|process| process.rank).collect();
-        let missing: Vec<_> = (0..count.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect();
-        self.unseen_ranks = (!missing.is_empty()).then(|| {
-            format!("{} left no trace, so nothing is known of that part of the job", RankList(&missing))
-        });
+        let missing = missing_ranks(count, self.processes.iter().filter_map(|process| process.rank));
+        self.unseen_ranks = (!missing.is_empty()).then(|| left_no_trace(RankList(&missing)));
     }
+
+    /// Withholds the verdict on a job that failed, unless what was seen of its ranks says why.
+    pub fn note_unexplained_failure(&mut self) {
+        let is_failure = |ending: Option<Ending>| ending.is_some_and(|ending| !ending.is_success());
+        let was_killed = |process: &Process| process.ending == Some(Ending::Signal(Signal::KILL));
+        let killed: FxHashSet<_> =
+            self.processes.iter().filter(|it| was_killed(it)).map(|it| (it.rank, it.pid)).collect();
+        let has_culprit = match &self.fates[..] {
+            // Such as the script in front of a rank.
+            [] => self.processes.iter().any(|it| it.role != Role::Launcher && is_failure(it.ending)),
+            fates => fates.iter().any(|it| it.is_own && !killed.contains(&(Some(it.rank), it.pid))),
+        };
+        if is_failure(self.ending) && !(has_culprit || self.has_error() || self.timed_out) {
+            self.unseen_ranks.get_or_insert_with(|| {
+                "why the job failed, as no traced rank crashed or exited with an error; the cause may be a kill, or a \
+                process out of reach, such as a child of MPI_Comm_spawn"
+                    .into()
+            });
+        }
+    }
+}
+
+/// Those of `count` ranks that are not present.
+pub fn missing_ranks(count: u32, present: impl Iterator<Item = u32>) -> Vec<u32> {
+    const MAX_RANKS: u32 = 1 << 24;
+    let present: FxHashSet<_> = present.collect();
+    (0..count.min(MAX_RANKS)).filter(|rank| !present.contains(rank)).collect()
+}
+
+pub fn left_no_trace(ranks: impl fmt::Display) -> String {
+    format!("{ranks} left no trace, so nothing is known of that part of the job")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -81,6 +81,7 @@ pub enum Role {
         options: &'static Options,
         /// Those that list other hosts. `None` if ranks always start from a daemon.
         hosts: Option<&'static str>,
+        obstacles: &'static [Obstacle],
     },
     /// It starts ranks or a batch job, and its command line is not read.
     UnreadLauncher,
@@ -92,7 +93,69 @@ pub enum Role {
     Other,
 }
 
-/// They are written without their dashes, and separated by spaces.
+/// What makes a launcher act on the program itself, so that nothing may be put in the program's place.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub options: &'static str,
+    pub variables: &'static str,
+    pub programs: &'static str,
+    /// Follows the name of the option, variable or program in a sentence.
+    pub effect: &'static str,
+    pub remedy: &'static str,
+}
+
+const SRUN_OBSTACLES: &[Obstacle] = &[
+    Obstacle {
+        options: "bcast",
+        variables: "SLURM_BCAST",
+        programs: "",
+        effect: "copies the program to each node",
+        remedy: "leave that out, or copy the program with sbcast",
+    },
+    Obstacle {
+        options: "multi-prog",
+        variables: "",
+        programs: "",
+        effect: "takes the programs from a file",
+        remedy: "put `ldtrace run --` in front of each program there",
+    },
+    Obstacle {
+        options: "container container-id container-image container-name",
+        variables: "SRUN_CONTAINER SRUN_CONTAINER_ID",
+        programs: "",
+        effect: "starts the program in a container",
+        remedy: "mount ldtrace and a shared folder in it, and put `ldtrace run -o FOLDER --` in front of the program",
+    },
+    Obstacle {
+        options: "",
+        variables: "SLURM_TEST_EXEC",
+        programs: "",
+        effect: "makes srun look for the program itself",
+        remedy: "unset it",
+    },
+];
+
+const MPIRUN_OBSTACLES: &[Obstacle] = &[
+    Obstacle {
+        options: "path s preload-binary",
+        variables: "",
+        programs: "",
+        effect: "changes where the program is found",
+        remedy: "leave that out, and name the program by a path that every host has",
+    },
+    Obstacle {
+        options: "",
+        variables: "",
+        programs: "java",
+        effect: "gets more arguments from Open MPI",
+        remedy: "put `ldtrace run --` in front of it, and give it -cp and -Djava.library.path yourself",
+    },
+];
+
+/// Each may list variables for the ranks, with their values.
+pub const EXPORT_LISTS: [&str; 3] = ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "OMPI_MCA_mca_base_env_list"];
+
+/// Only those that leave the program alone. They are written without their dashes, and separated by spaces.
 pub struct Options {
     pub flags: &'static str,
     pub with_one_value: &'static str,
@@ -112,13 +175,15 @@ const fn wrapper(names: &'static str, options: &'static Options, operands: usize
 const SLURM: Options = getopt(
     "l label O overcommit overlap exact exclusive s oversubscribe u unbuffered v verbose Q quiet K K0 K1 \
         kill-on-bad-exit k no-kill pty E preserve-env contiguous X disable-status propagate spread-job use-min-nodes \
-        quit-on-interrupt nice",
+        quit-on-interrupt nice I immediate H hold reboot resv-ports Z no-allocate",
     "n ntasks N nodes c cpus-per-task p partition t time A account J job-name w nodelist x exclude m \
         distribution o output e error i input D chdir q qos C constraint G gpus r relative mpi mem mem-per-cpu gres jobid \
         export cpu-bind ntasks-per-node gpus-per-node gpus-per-task hint reservation comment mem-bind gpu-bind mem-per-gpu \
         cpus-per-gpu ntasks-per-socket ntasks-per-core ntasks-per-gpu threads-per-core cores-per-socket sockets-per-node \
         F nodefile d dependency L licenses M clusters W wait signal network cpu-freq gres-flags open-mode task-prolog \
-        task-epilog mail-type mail-user time-min tmp",
+        task-epilog mail-type mail-user time-min tmp b begin deadline switches mincpus S core-spec thread-spec B \
+        extra-node-info gpus-per-socket gpu-freq accel-bind acctg-freq profile prolog epilog priority prefer wckey mcs-label \
+        bb bbf cluster-constraint delay-boot het-group msg-timeout slurmd-debug T threads tres-per-task tres-bind cpu_bind",
 );
 
 /// Open MPI and MPICH agree on every option that is listed here.
@@ -126,18 +191,22 @@ const MPIRUN: Options = Options {
     flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
         prepend-rank genvall envall v verbose q quiet",
     with_one_value: "n np c N ppn npernode H host hosts hostfile machinefile f x map-by bind-to rank-by wdir prefix launcher \
-        launcher-exec iface genvlist envlist default-hostfile rankfile rf wd",
+        launcher-exec iface genvlist envlist default-hostfile rankfile rf wd output output-filename display",
     with_two_values: "mca gmca prtemca pmixmca genv env",
     is_getopt: false,
 };
 
 const STARTERS: &[Starter] = &[
-    Starter { names: "srun", role: Role::Launcher { options: &SLURM, hosts: None } },
+    Starter {
+        names: "srun",
+        role: Role::Launcher { options: &SLURM, hosts: None, obstacles: SRUN_OBSTACLES },
+    },
     Starter {
         names: "mpirun mpiexec orterun prterun",
         role: Role::Launcher {
             options: &MPIRUN,
             hosts: Some("H host hosts hostfile machinefile f default-hostfile rankfile rf app configfile"),
+            obstacles: MPIRUN_OBSTACLES,
         },
     },
     Starter { names: "sbatch aprun jsrun qsub bsub", role: Role::UnreadLauncher },
@@ -149,7 +218,8 @@ const STARTERS: &[Starter] = &[
     wrapper("stdbuf", &getopt("", "i input o output e error"), 0),
     wrapper("taskset", &getopt("c cpu-list", ""), 1),
     wrapper("numactl", &getopt("l localalloc", "N cpunodebind m membind C physcpubind i interleave"), 0),
-    wrapper("nohup setsid", &getopt("", ""), 0),
+    wrapper("nohup", &getopt("", ""), 0),
+    wrapper("setsid", &getopt("w wait", ""), 0),
     Starter { names: "sh bash dash zsh ksh csh tcsh xargs", role: Role::Other },
     Starter {
         names: "orted prte prted hydra_pmi_proxy hydra_bstrap_proxy flux flux-broker flux-shell flux-job",

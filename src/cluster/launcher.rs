@@ -1,11 +1,13 @@
 //! Reads a launcher's command line, to see whether its ranks will start out of ptrace's reach, and where the program is.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ldtrace_model::words::file_name;
-use ldtrace_probes::launchers::{NODE_COUNTS, Options, Role, Starter, lists};
+use ldtrace_probes::launchers::{NODE_COUNTS, Obstacle, Options, Role, Starter, lists};
 
+use super::lookup::file_here;
+use super::preload;
 use crate::supervisor;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -14,8 +16,18 @@ pub enum Reach {
     Local,
     /// The program is the word with this index.
     Remote { program: usize },
-    /// Ranks start elsewhere, but the word with this index cannot be read for certain.
-    InDoubt { word: usize },
+    /// Ranks start elsewhere, but an ldtrace in front of the program might change the job.
+    InDoubt(Doubt),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The word with this index cannot be read for certain.
+    Word(usize),
+    /// With the name of the option, variable or program that was found.
+    Obstacle(String, &'static Obstacle),
+    /// The library in this variable would be loaded into bash and ldtrace too.
+    Preload(&'static str),
 }
 
 fn is_this_host(list: &str) -> bool {
@@ -23,6 +35,10 @@ fn is_this_host(list: &str) -> bool {
     list.split(',')
         .filter_map(|host| host.split(':').next())
         .all(|host| ["localhost", "127.0.0.1"].contains(&host) || own == host)
+}
+
+fn is_among(options: &str, word: &str) -> bool {
+    word.starts_with('-') && lists(options, word.trim_start_matches('-'))
 }
 
 fn role_of(word: &str) -> Option<&'static Role> {
@@ -33,23 +49,32 @@ fn role_of(word: &str) -> Option<&'static Role> {
 fn length_of_option(words: &[String], options: &Options) -> Option<usize> {
     let word = words.first()?;
     let name = word.trim_start_matches('-');
-    let has_attached_value = match word.starts_with("--") {
-        true => name.contains('='),
-        false => {
-            options.is_getopt && name.get(..1).is_some_and(|letter| lists(options.with_one_value, letter))
-        }
-    };
-    if lists(options.with_two_values, name) {
+    if options.is_getopt && !word.starts_with("--") {
+        // As in `nice -10`.
+        let is_one_flag = lists(options.flags, name) || name.parse::<u8>().is_ok();
+        return if is_one_flag { Some(1) } else { length_of_letters(name, options) };
+    }
+    if let Some((name, _)) = name.split_once('=').filter(|_| word.starts_with("--")) {
+        (lists(options.with_one_value, name) || lists(options.flags, name)).then_some(1)
+    } else if lists(options.with_two_values, name) {
         // A name and its value may be one word.
         let is_joined = name.ends_with("env") && words.get(1)?.contains('=');
         Some(if is_joined { 2 } else { 3 })
     } else if lists(options.with_one_value, name) {
         Some(2)
     } else {
-        // As in `nice -10`.
-        let is_number = options.is_getopt && name.parse::<u8>().is_ok();
-        (word == "--" || lists(options.flags, name) || has_attached_value || is_number).then_some(1)
+        (word == "--" || lists(options.flags, name)).then_some(1)
     }
+}
+
+/// For `-lu`, `-N2` or `-lN 2`: flags, and then at most one letter with a value.
+fn length_of_letters(letters: &str, options: &Options) -> Option<usize> {
+    let rest = letters.trim_start_matches(|letter: char| lists(options.flags, &letter.to_string()));
+    if rest.is_empty() {
+        return (!letters.is_empty()).then_some(1);
+    }
+    let (letter, value) = rest.split_at_checked(1)?;
+    lists(options.with_one_value, letter).then_some(if value.is_empty() { 2 } else { 1 })
 }
 
 /// The index that follows the options of the command at `start`, or else that of the first unknown one.
@@ -85,6 +110,7 @@ pub struct LaunchLine {
     pub start: usize,
     options: &'static Options,
     hosts: Option<&'static str>,
+    obstacles: &'static [Obstacle],
     /// The index of a wrapper's unknown option, after which the launcher is only a guess.
     doubt: Option<usize>,
 }
@@ -96,22 +122,44 @@ impl LaunchLine {
             Ok(start) => (start..start + 1, None),
             Err(unknown) => (unknown + 1..words.len(), Some(unknown)),
         };
-        let (start, options, hosts) = places.find_map(|start| match role_of(words.get(start)?)? {
-            &Role::Launcher { options, hosts } => Some((start, options, hosts)),
-            _ => None,
-        })?;
-        Some(Self { words, start, options, hosts, doubt })
+        let (start, options, hosts, obstacles) =
+            places.find_map(|start| match role_of(words.get(start)?)? {
+                &Role::Launcher { options, hosts, obstacles } => Some((start, options, hosts, obstacles)),
+                _ => None,
+            })?;
+        Some(Self { words, start, options, hosts, obstacles, doubt })
     }
 
     pub fn is_srun(&self) -> bool {
         self.hosts.is_none()
     }
 
+    /// As the launcher gets it: from an `env` on the line, or else from ldtrace's own environment.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        let assigned =
+            self.words[..self.start].iter().rev().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        assigned.map(str::to_owned).or_else(|| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+
+    fn has_allocator(&self) -> bool {
+        self.words[..self.start].iter().any(|word| matches!(role_of(word), Some(Role::Allocator { .. })))
+    }
+
+    /// Whether Slurm names the job after the program. In an allocation, a name would replace the ranks' `SLURM_JOB_NAME`.
+    pub fn names_the_job(&self) -> bool {
+        self.is_srun() && !self.has_allocator() && self.variable("SLURM_JOB_NAME").is_none()
+    }
+
+    /// Whether it asks for nodes, and so may wait for days before a rank starts.
+    pub fn joins_a_queue(&self) -> bool {
+        self.has_allocator() || (self.is_srun() && self.variable("SLURM_JOB_ID").is_none())
+    }
+
     pub fn reach(&self) -> Reach {
-        let has_nodes = NODE_COUNTS.iter().any(|name| std::env::var(name).is_ok_and(|count| count != "1"));
+        let has_nodes = NODE_COUNTS.iter().any(|name| self.variable(name).is_some_and(|count| count != "1"));
         // MPICH's launcher goes through srun even on one node.
         let is_hydra = |path: PathBuf| path.to_string_lossy().contains("hydra");
-        let uses_srun = std::env::var_os("SLURM_JOB_ID").is_some()
+        let uses_srun = self.variable("SLURM_JOB_ID").is_some()
             && find_command(&self.words[self.start])
                 .and_then(|path| path.canonicalize().ok())
                 .is_some_and(is_hydra);
@@ -119,36 +167,55 @@ impl LaunchLine {
     }
 
     fn reach_if(&self, is_allocated: bool) -> Reach {
-        let allocates = |word: &String| matches!(role_of(word), Some(Role::Allocator { .. }));
-        let is_allocated = is_allocated || self.words[..self.start].iter().any(allocates);
-        let reach = self.program();
-        let end = if let Reach::Remote { program } = reach { program } else { self.words.len() };
+        let program = self.program();
+        let end = program.unwrap_or(self.words.len());
         let names_other_hosts = |options: &str| {
-            (self.start..end).any(|index| {
-                let (word, next) = (&self.words[index], self.words.get(index + 1).map_or("", |next| next));
-                let (name, value) = word.split_once('=').unwrap_or((word, next));
-                name.starts_with('-') && lists(options, name.trim_start_matches('-')) && !is_this_host(value)
-            })
+            self.options_before(end).any(|(name, value)| is_among(options, name) && !is_this_host(value))
         };
-        match reach {
-            _ if !is_allocated && !self.hosts.is_none_or(names_other_hosts) => Reach::Local,
-            Reach::Remote { .. } => self.doubt.map_or(reach, |word| Reach::InDoubt { word }),
-            _ => reach,
+        let stays_here = !is_allocated && !self.has_allocator() && !self.hosts.is_none_or(names_other_hosts);
+        if stays_here || program.is_ok_and(|program| program >= self.words.len()) {
+            return Reach::Local;
+        }
+        let likely = program.ok().or_else(|| self.likely_programs().first().copied()).unwrap_or(end);
+        let doubt = self.obstacle(likely).or_else(|| self.preload(likely)).or(self.doubt.map(Doubt::Word));
+        match (doubt, program) {
+            (Some(doubt), _) => Reach::InDoubt(doubt),
+            (None, Err(word)) => Reach::InDoubt(Doubt::Word(word)),
+            (None, Ok(program)) => Reach::Remote { program },
         }
     }
 
-    fn program(&self) -> Reach {
-        // A colon starts another program, and a file may list more.
-        let starts_more =
-            |word: &String| word == ":" || ["--multi-prog", "--bcast"].iter().any(|it| word.starts_with(it));
-        if let Some(word) = self.words.iter().position(starts_more) {
-            return Reach::InDoubt { word };
-        }
-        match after_options(&self.words, self.start, self.options) {
-            Ok(program) if program < self.words.len() => Reach::Remote { program },
-            Ok(_) => Reach::Local,
-            Err(word) => Reach::InDoubt { word },
-        }
+    /// Its index, or else that of the word that cannot be read.
+    fn program(&self) -> Result<usize, usize> {
+        // A colon starts another program.
+        let colon = self.words.iter().position(|word| word == ":");
+        colon.map_or_else(|| after_options(&self.words, self.start, self.options), Err)
+    }
+
+    /// Each of the launcher's words as an option's name, with what would be its value.
+    fn options_before(&self, end: usize) -> impl Iterator<Item = (&str, &str)> {
+        (self.start..end.min(self.words.len())).map(|index| {
+            let (word, next) = (&self.words[index], self.words.get(index + 1).map_or("", |next| next));
+            word.split_once('=').unwrap_or((word, next))
+        })
+    }
+
+    fn obstacle(&self, program: usize) -> Option<Doubt> {
+        self.obstacles.iter().find_map(|obstacle| {
+            let mut options = self.options_before(program).map(|(name, _)| name);
+            let option = options.find(|name| is_among(obstacle.options, name));
+            let variable = obstacle.variables.split_whitespace().find(|name| self.variable(name).is_some());
+            let program = self
+                .words
+                .get(program)
+                .map(|word| file_name(word))
+                .filter(|name| lists(obstacle.programs, name));
+            Some(Doubt::Obstacle(option.or(variable).or(program)?.to_owned(), obstacle))
+        })
+    }
+
+    fn preload(&self, program: usize) -> Option<Doubt> {
+        preload::variable_in_use(self, &self.words[..program]).map(Doubt::Preload)
     }
 
     /// The best guess at each program of a line that is in doubt: the first command in each part that is no option's value.
@@ -177,15 +244,6 @@ fn find_command(program: &str) -> Option<PathBuf> {
     supervisor::find_command(program).or_else(|| file_here(program))
 }
 
-/// Where a launcher would find it, if a shell would not.
-pub fn in_current_folder(program: &str) -> Option<PathBuf> {
-    file_here(program).filter(|_| supervisor::find_command(program).is_none())
-}
-
-fn file_here(program: &str) -> Option<PathBuf> {
-    Some(Path::new(".").join(program)).filter(|path| path.is_file())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -209,11 +267,20 @@ mod tests {
                 "nice -5 timeout -s KILL 1.5m env -u srun time -o srun.log srun app",
                 Reach::Remote { program: 13 },
             ),
-            ("salloc --new-option x srun -N2 ./app", Reach::InDoubt { word: 1 }),
+            ("salloc --new-option x srun -N2 ./app", Reach::InDoubt(Doubt::Word(1))),
             ("env --new-option mpirun -n 2 ./app -f input", Reach::Local),
-            ("srun --new-option 3 ./app", Reach::InDoubt { word: 1 }),
-            ("mpirun -H a,b -n 1 ./one : -n 1 ./two", Reach::InDoubt { word: 6 }),
+            ("srun --new-option 3 ./app", Reach::InDoubt(Doubt::Word(1))),
+            ("mpirun -H a,b -n 1 ./one : -n 1 ./two", Reach::InDoubt(Doubt::Word(6))),
             ("mpirun -n 2 ./app -f input", Reach::Local),
+            ("setsid -w srun -lu -lN 2 -un4 --exclusive=user app --bcast", Reach::Remote { program: 8 }),
+            ("srun -lY app", Reach::InDoubt(Doubt::Word(1))),
+            ("srun --new-option=3 ./app", Reach::InDoubt(Doubt::Word(1))),
+            ("srun java Hello", Reach::Remote { program: 1 }),
+            ("srun env LD_PRELOAD=a.so app", Reach::Remote { program: 1 }),
+            ("mpirun -x LD_PRELOAD=a.so app", Reach::Local),
+            ("mpirun -H a -x LD_PRELOAD=a.so app", Reach::InDoubt(Doubt::Preload("LD_PRELOAD"))),
+            ("env LD_AUDIT=a.so srun app", Reach::InDoubt(Doubt::Preload("LD_AUDIT"))),
+            ("env SLURM_EXPORT_ENV=ALL,LD_AUDIT=a.so srun app", Reach::InDoubt(Doubt::Preload("LD_AUDIT"))),
             ("mpirun --host localhost:2 --new-option ./app", Reach::Local),
         ] {
             assert_eq!(line(command).unwrap().reach_if(false), expected, "{command}");
@@ -228,6 +295,31 @@ mod tests {
         ] {
             assert!(line(command).is_none(), "{command}");
         }
+    }
+
+    #[test]
+    fn nothing_takes_the_place_of_a_program_that_the_launcher_acts_on() {
+        for (command, expected) in [
+            ("mpirun -H a --path=/opt tool", "--path"),
+            ("mpirun -H a -s ./app", "-s"),
+            ("mpirun -H a /opt/java Hello", "java"),
+            ("srun --bcast=/tmp/app ./app", "--bcast"),
+            ("env SLURM_BCAST=/tmp/app srun ./app", "SLURM_BCAST"),
+            ("srun --multi-prog programs", "--multi-prog"),
+            ("srun --container-image=debian app", "--container-image"),
+        ] {
+            let reach = line(command).unwrap().reach_if(false);
+            assert!(
+                matches!(&reach, Reach::InDoubt(Doubt::Obstacle(name, _)) if name == expected),
+                "{reach:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_new_allocation_is_queued() {
+        let commands = ["salloc mpirun app", "env SLURM_JOB_ID=1 srun app", "mpirun app"];
+        assert_eq!(commands.map(|command| line(command).unwrap().joins_a_queue()), [true, false, false]);
     }
 
     #[test]

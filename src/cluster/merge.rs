@@ -6,7 +6,7 @@ use ldtrace_model::builds::Build;
 use ldtrace_model::event::Ending;
 use ldtrace_model::fate::{self, Fate};
 use ldtrace_model::merger::Merger;
-use ldtrace_model::report::{Report, SCHEMA};
+use ldtrace_model::report::{RankList, Report, SCHEMA};
 use ldtrace_model::trace::Head;
 use ldtrace_model::words::runs;
 use rustc_hash::FxHashMap;
@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 const MAX_HOST_RANGES: usize = 8;
 /// A slow launch on one host may hide this much of the difference between two clocks.
 const HIDDEN_SKEW_NS: u64 = 1_000_000_000;
+const UNKNOWN_SIZE: &str = "the number of ranks is not known, so one that left no file would not be missed";
 
 pub struct Part {
     pub head: Head,
@@ -25,14 +26,19 @@ impl Part {
         self.head.placement.as_ref()?.rank
     }
 
+    fn is_unfinished(&self) -> bool {
+        self.report.ending.is_none() && self.head.attached.is_none()
+    }
+
     /// Its report, with what only its head knows.
     fn completed(self) -> Report {
-        let (rank, Self { head, mut report }) = (self.rank(), self);
+        let unfinished_rank = self.rank().filter(|_| self.is_unfinished());
+        let Self { head, mut report } = self;
         report.rank_count = head.placement.and_then(|placement| placement.size).or(report.rank_count);
         // A launcher that seems idle on one node has its ranks in the other parts.
         report.unseen_ranks.take_if(|_| head.attached.is_some());
-        if let Some(rank) = rank.filter(|_| report.ending.is_none() && report.fates.is_empty()) {
-            let text = "left an unfinished trace: killed along with ldtrace, or still running".into();
+        if let Some(rank) = unfinished_rank.filter(|_| report.fates.is_empty()) {
+            let text = "left an unfinished trace".into();
             report.fates.push(Fate {
                 rank,
                 pid: head.root_pid,
@@ -62,6 +68,8 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     whole.command =
         parts.iter().map(|it| &it.report.command).find(|it| !it.is_empty()).cloned().unwrap_or_default();
     let endings: Vec<_> = parts.iter().map(|part| part.report.ending).collect();
+    let unfinished = unseen_ends(&parts);
+    let has_ranks = parts.iter().any(|part| part.head.placement.is_some() && part.head.attached.is_none());
 
     let (mut merger, mut hosts) = (Merger::default(), Vec::<BTreeSet<String>>::new());
     for part in parts {
@@ -94,12 +102,25 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     whole.drop_repeated_gaps();
     let remote = whole.unseen_ranks.take();
     whole.note_missing_ranks();
-    whole.unseen_ranks = whole.unseen_ranks.take().or(remote);
+    let unseen = whole.unseen_ranks.take().or(remote).into_iter().chain(unfinished);
+    whole.unseen_ranks = unseen.reduce(|first, second| format!("{first}; {second}"));
+    if has_ranks && whole.rank_count.is_none() {
+        whole.not_seen.insert(0, UNKNOWN_SIZE.into());
+    }
     let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
     whole.ending = failure
         .or((whole.unseen_ranks.is_none() && endings.iter().all(Option::is_some))
             .then_some(Ending::Status(0)));
+    whole.note_unexplained_failure();
     whole
+}
+
+fn unseen_ends(parts: &[Part]) -> Option<String> {
+    let unfinished = || parts.iter().filter(|part| part.is_unfinished());
+    let ranks = Vec::from_iter(BTreeSet::from_iter(unfinished().filter_map(Part::rank)));
+    let whose = if ranks.is_empty() { "some ranks".into() } else { RankList(&ranks).to_string() };
+    unfinished().next()?;
+    Some(format!("the end of {whose}: killed along with ldtrace, still running, or the disk was full"))
 }
 
 /// Ranks start together, so hosts whose first ranks seem to start apart may have clocks that far apart.

@@ -2,7 +2,9 @@
 
 pub mod folder;
 pub mod launcher;
+pub mod lookup;
 pub mod merge;
 pub mod placement;
+pub mod preload;
 pub mod step;
 pub mod wrap;

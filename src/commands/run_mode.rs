@@ -11,8 +11,8 @@ use ldtrace_model::trace::Placement;
 use super::output::{TraceFile, fresh_name};
 use super::say;
 use crate::cli::{self, Run};
-use crate::cluster::launcher::{self, LaunchLine, Reach};
-use crate::cluster::{folder, placement, wrap};
+use crate::cluster::launcher::{LaunchLine, Reach};
+use crate::cluster::{folder, lookup, placement, wrap};
 use crate::supervisor;
 
 /// The ranks' own timeouts come first, since only they can see the ranks.
@@ -59,7 +59,7 @@ pub fn choose(options: &Run) -> anyhow::Result<(Mode, Plan)> {
     let line = line.filter(|_| !command.iter().any(is_ldtrace));
     let mode = match line.as_ref().map(|line| (line, line.reach())) {
         Some((line, Reach::Remote { program })) => return around_ranks(options, line, program),
-        Some((line, Reach::InDoubt { word })) => Mode::Blind { advice: wrap::advice(line, command, word) },
+        Some((line, Reach::InDoubt(doubt))) => Mode::Blind { advice: wrap::advice(line, command, &doubt) },
         _ => Mode::Whole,
     };
     Ok((mode, unchanged(options, TraceFile::open(options.output.as_deref(), &command[0])?)))
@@ -73,8 +73,8 @@ fn as_rank(options: &Run, placement: Placement) -> anyhow::Result<(Mode, Plan)> 
     // One host that lacks a folder must not end the job.
     complaints_of_debug_folders(options).for_each(say);
     let mut command = options.command.clone();
-    if let Some(here) = launcher::in_current_folder(&command[0].to_string_lossy()) {
-        command[0] = here.into();
+    if let Some(path) = lookup::as_the_launcher_would(&command[0]) {
+        command[0] = path.into();
     }
     let file =
         rank_file(options.output.as_deref(), &placement).or_else(|error| run_untraced(&command, &error))?;
@@ -106,9 +106,11 @@ fn around_ranks(options: &Run, line: &LaunchLine, program: usize) -> anyhow::Res
         options.command[program].display()
     ));
     let own = rank_arguments(options, &job, &folder);
+    // Only the ranks know when the wait in a queue is over.
+    let timeout = options.timeout.filter(|_| !line.joins_a_queue());
     let plan = Plan {
         command: wrap::around_program(line, &options.command, program, &own)?,
-        timeout: options.timeout.map(|timeout| timeout.saturating_add(LAUNCHER_GRACE)),
+        timeout: timeout.map(|timeout| timeout.saturating_add(LAUNCHER_GRACE)),
         file: TraceFile::none(),
     };
     Ok((Mode::Launcher { folder, job }, plan))
@@ -123,6 +125,8 @@ fn rank_arguments(options: &Run, job: &str, folder: &Path) -> Vec<OsString> {
     own.push(format!("--trace-limit={}", options.trace_limit).into());
     own.extend(options.quarantine.then(|| "--quarantine".into()));
     own.extend(options.probe.iter().map(|probe| format!("--probe={probe}/{}", probe.argument_count).into()));
+    let debug_folders = options.symbols.debug_dir.iter().filter_map(|path| std::path::absolute(path).ok());
+    own.extend(debug_folders.flat_map(|path| ["--debug-dir".into(), path.into()]));
     own.push("--".into());
     own
 }

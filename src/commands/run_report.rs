@@ -58,16 +58,29 @@ impl<'a> Reporter<'a> {
                 *saved = Ok(folder.clone());
                 match Ranks::of_job(folder, job).report(false, &[]) {
                     Ok(ranks) => {
-                        *report = Report { ending: report.ending, command: report.command.clone(), ..ranks }
+                        let (command, timed_out) =
+                            (report.command.clone(), report.timed_out || ranks.timed_out);
+                        *report = Report { ending: report.ending, command, timed_out, ..ranks };
+                        report.note_unexplained_failure();
                     }
                     Err(error) => {
+                        // They point to the launcher's own events, which are not saved.
+                        report.failures.clear();
                         report.unseen_ranks = Some(format!("{error:#}, so nothing is known of the ranks"))
                     }
                 }
             }
-            Mode::Blind { advice } => report.unseen_ranks = Some(advice.clone()),
-            // One rank cannot know whether it failed first.
-            Mode::Rank(_) => report.failures.clear(),
+            Mode::Blind { advice } => {
+                report.note_unexplained_failure();
+                if report.rank_count.is_none() || report.unseen_ranks.is_some() {
+                    report.unseen_ranks = Some(advice.clone());
+                }
+            }
+            // One rank cannot know whether it failed first, or where the others were.
+            Mode::Rank(_) => {
+                report.failures.clear();
+                report.stacks.clear();
+            }
             Mode::Whole => {}
         }
     }

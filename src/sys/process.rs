@@ -94,3 +94,9 @@ pub fn keep_freed_memory() {
         unsafe { libc::mallopt(setting, bytes) };
     }
 }
+
+/// Ends this process without running any exit handler or destructor.
+pub fn exit_at_once(status: u8) -> ! {
+    // SAFETY: nothing runs after it.
+    unsafe { libc::_exit(status.into()) }
+}

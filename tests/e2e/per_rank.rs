@@ -50,6 +50,7 @@ fn check_launcher(compiler: &str, mpirun: &[&str]) {
         failures[0].starts_with("rank 1 ") && failures[0].contains("likely failed first"),
         "{failures:?}"
     );
+    assert!(!scratch.report_text().contains("nothing wrong"));
 }
 
 #[test]
@@ -147,8 +148,8 @@ fn a_wrapper_is_passed_only_if_all_its_options_are_known() {
     assert!(known.stdout.contains("ldtrace") && known.stderr.contains("no verdict"), "{known:#?}");
     let unknown = around_idle_srun(&scratch, "run -- timeout --sig KILL 50 ./srun -N2 true");
     assert_eq!(unknown.stdout, "-N2 true\n");
-    let advice = "run: timeout --sig KILL 50 ./srun -N2 ldtrace run -o job.ldtrace -- true\n";
-    assert!(unknown.stderr.contains(advice) && unknown.stderr.contains("no verdict"), "{unknown:#?}");
+    let advice = format!("run: timeout --sig KILL 50 ./srun -N2 {LDTRACE} run -o job.ldtrace -- true\n");
+    assert!(unknown.stderr.contains(&advice) && unknown.stderr.contains("no verdict"), "{unknown:#?}");
 }
 
 #[test]
@@ -156,4 +157,30 @@ fn the_files_of_one_job_read_as_its_folder_does() {
     let scratch = Scratch::new();
     (0..4).for_each(|rank| assert_eq!(as_rank(&scratch, rank, "", &["false"]).ending(), "exit 1"));
     assert_eq!(scratch.sh(&format!("'{LDTRACE}' report {TRACE}/7-0.*")), scratch.report_text());
+}
+
+#[test]
+fn a_file_without_its_end_withholds_the_verdict() {
+    let scratch = Scratch::new();
+    (0..4).for_each(|rank| assert!(as_rank(&scratch, rank, "", &["true"]).status.success()));
+    // As a full disk would leave it.
+    scratch.sh(&format!("file=$(ls {TRACE}/7-0.2.*); truncate -s $(($(wc -c <$file) / 3)) $file"));
+    let unseen = scratch.report().unseen_ranks.unwrap();
+    assert!(unseen.contains("the end of rank 2") && unseen.contains("disk was full"), "{unseen}");
+}
+
+#[test]
+fn an_unknown_number_of_ranks_is_mentioned() {
+    let scratch = Scratch::new();
+    assert!(per_rank(&scratch, &["mpirun.mpich", "-pmi-port", "-n", "2"], &["true"]).status.success());
+    assert!(scratch.report_text().contains("the number of ranks is not known"));
+}
+
+#[test]
+fn a_preloaded_library_cannot_change_the_status_at_the_exit_of_ldtrace() {
+    let scratch = Scratch::new();
+    scratch.write("last.c", "#include <unistd.h>\n__attribute__((destructor)) void last(void) { _exit(9); }");
+    scratch.sh("gcc -shared -fPIC last.c -o liblast.so");
+    let outcome = as_rank(&scratch, 0, "LD_PRELOAD=./liblast.so", &["env", "-u", "LD_PRELOAD", "true"]);
+    assert_eq!(outcome.ending(), "exit 0");
 }

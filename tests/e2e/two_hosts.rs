@@ -40,6 +40,8 @@ pub fn check(scratch: &Scratch, cluster: &str, steps: &[Step]) {
 #[test]
 fn mpich_on_slurm() {
     let scratch = prepare("mpich");
+    scratch.write("stuck.c", "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\npthread_mutex_t lock; void *idle(void *none) { pause(); }\nint main(void) { pthread_t other; pthread_create(&other, 0, idle, 0); while (atoi(getenv(\"SLURM_PROCID\"))) pthread_mutex_lock(&lock); pause(); }");
+    scratch.sh("gcc -g stuck.c -o stuck");
     scratch
         .write("batch.sh", "#!/bin/sh\nldtrace run -o batch.ldtrace -- srun --mpi=pmi2 ./mpi_rank_fails\n");
     let steps: [Step; _] = [
@@ -55,11 +57,16 @@ fn mpich_on_slurm() {
             "ldtrace run -- srun -N2 -K --mpi=pmi2 ./mpi_rank_fails crash",
             &["error[crash]", "On n2.", "on n2) failed first", "rank 0 "],
         ),
+        (
+            "tree_of_hang",
+            "ldtrace run --timeout 1 -- srun -N2 ./stuck",
+            &["error[deadlock]", "─ rank 1\n", "\nother threads of ranks 0-1"],
+        ),
         ("copy", "ldtrace run -- srun -N2 ./by_host", &["different builds of libsize.so", "old/libsize.so"]),
         (
             "hang",
             "ldtrace run --timeout 1 -- srun -N2 ./hang",
-            &["error[deadlock]", "ranks 0-1", "On n[1-2].", "status 124"],
+            &["error[deadlock]", "\nranks 0-1\n", "On n[1-2].", "status 124"],
         ),
         (
             "start",
@@ -77,8 +84,8 @@ fn mpich_on_slurm() {
         ("unharmed", "touch go; wait; cat ended", &["0\nstatus 0"]),
         (
             "doubt",
-            "ldtrace run -- srun --switches 1 -N2 /bin/true",
-            &["were not traced", "run: srun --switches 1 -N2 ldtrace run -o job.ldtrace -- /bin/true"],
+            "ldtrace run -- srun --switch 1 -N2 /bin/true",
+            &["were not traced", "run: srun --switch 1 -N2 /", "/ldtrace run -o job.ldtrace -- /bin/true"],
         ),
     ];
     check(&scratch, "two_node_slurm.sh", &steps);
@@ -140,11 +147,63 @@ fn other_ways_to_launch_on_slurm() {
     check(&scratch, "two_node_slurm.sh", &steps);
 }
 
+/// Runs the command that ldtrace advises for this one.
+fn as_advised(command: &str) -> String {
+    format!(
+        "{{ {command} 2>advice; cat advice; sed -n 's/.*; run: //p' advice >advised.sh; sh advised.sh && ldtrace report job.ldtrace; }}"
+    )
+}
+
+#[test]
+fn a_wrapped_task_is_as_slurm_would_start_it() {
+    let scratch = Scratch::new();
+    scratch.write("name.c", "#include <stdio.h>\nint main(int count, char **words) { puts(*words); }");
+    scratch.write("crash.c", "int main(void) { return *(volatile int *)0; }");
+    scratch.sh(
+        "mkdir bin; gcc name.c -o bin/name; gcc -g -Wl,--build-id=0x0123456789abcdef crash.c -o crash
+        mkdir -p debug/.build-id/01; objcopy --only-keep-debug crash debug/.build-id/01/23456789abcdef.debug; strip crash",
+    );
+    let same_name = |task: &str| {
+        format!(
+            "{{ export PATH=$PATH:$PWD/bin; srun {task} >plain; ldtrace run -- srun {task} | diff plain -; }}"
+        )
+    };
+    let steps: [Step; _] = [
+        ("dot", &same_name("-D bin ./name"), &["nothing wrong", "\nstatus 0"]),
+        ("path", &same_name("name"), &["nothing wrong", "\nstatus 0"]),
+        ("by_hand", "srun ldtrace run -- ./bin/name", &["/./bin/name\n"]),
+        ("no_path", "ldtrace run -- srun --export=NONE hostname", &["\nstatus 127"]),
+        (
+            "named",
+            "ldtrace run -- salloc -J mine srun -lu printenv SLURM_JOB_NAME",
+            &["0: mine\n", "nothing wrong"],
+        ),
+        (
+            "copied",
+            "ldtrace run -- env SLURM_BCAST=$PWD/copy srun ./bin/name",
+            &["/copy\n", "sbcast", "no verdict"],
+        ),
+        ("debug", "ldtrace run --debug-dir debug -- srun ./crash", &["main crash.c:1"]),
+        (
+            "leaks",
+            &as_advised(
+                "ldtrace run -- srun --export=ALL,LD_PRELOAD=$(gcc -print-file-name=libasan.so) ./bin/name",
+            ),
+            &["LD_PRELOAD would apply to ldtrace", "no verdict", "nothing wrong", "\nstatus 0"],
+        ),
+    ];
+    check(&scratch, "two_node_slurm.sh", &steps);
+}
+
 #[test]
 fn open_mpi_on_two_hosts() {
-    let run = |options: &str, program: &str| {
-        format!("ldtrace run {options} -- mpirun.openmpi --host 10.99.0.1,10.99.0.2 {program}")
-    };
+    const MPIRUN: &str = "mpirun.openmpi --host 10.99.0.1,10.99.0.2";
+    let run = |options: &str, program: &str| format!("ldtrace run {options} -- {MPIRUN} {program}");
+    let scratch = prepare("openmpi");
+    scratch.write("profile.c", "#include <mpi.h>\n#include <stdio.h>\nvoid *world = MPI_COMM_WORLD;\nint MPI_Finalize(void) { puts(\"profiled\"); return PMPI_Finalize(); }");
+    scratch.write("brief.c", "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }");
+    scratch.write("spawn.c", "#include <mpi.h>\n#include <unistd.h>\nint main(void) { MPI_Comm children; MPI_Init(0, 0); MPI_Comm_get_parent(&children); if (children != MPI_COMM_NULL) __builtin_trap();\nMPI_Comm_spawn(\"./spawn\", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE); pause(); }");
+    scratch.sh("gcc -shared -fPIC $(mpicc.openmpi --showme:compile) profile.c -o libprofile.so; for name in brief spawn; do mpicc.openmpi $name.c -o $name; done");
     let steps: [Step; _] = [
         (
             "healthy",
@@ -164,6 +223,22 @@ fn open_mpi_on_two_hosts() {
             &["rank 1 left no trace", "no verdict"],
         ),
         ("hang", &run("--timeout 1", "./hang"), &["error[deadlock]", "status 124"]),
+        (
+            "preload",
+            &as_advised(&run("", "-x LD_PRELOAD=$PWD/libprofile.so ./brief")),
+            &["profiled\n", "no verdict", "nothing wrong found in 2 processes", "\nstatus 0"],
+        ),
+        (
+            "script",
+            &format!("ldtrace run -- sh -c 'mpirun.openmpi -n 2 true; {MPIRUN} true'"),
+            &["rank 1 of mpirun.openmpi (pid", "no verdict"],
+        ),
+        (
+            "spawn",
+            "ldtrace run -- mpirun.openmpi --host 10.99.0.1:1,10.99.0.2:2 -n 2 ./spawn",
+            &["MPI_Comm_spawn", "no verdict"],
+        ),
+        ("local", "ldtrace run -- mpirun.openmpi --timeout 50 -n 2 true -f input", &["nothing wrong found"]),
     ];
-    check(&prepare("openmpi"), "two_hosts.sh", &steps);
+    check(&scratch, "two_hosts.sh", &steps);
 }

@@ -70,7 +70,7 @@ pub fn tallies(report: &Report) -> String {
     let suppressed =
         if report.suppressed > 0 { format!(" ({} suppressed)", report.suppressed) } else { String::new() };
     let nothing = if report.unseen_ranks.is_some() {
-        "no verdict, as ranks were not seen; no finding"
+        "no verdict, as part of the job was not seen; no finding"
     } else {
         "nothing wrong found"
     };

@@ -22,6 +22,14 @@ struct Path<'a> {
     frames: &'a [&'a Frame],
 }
 
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Root,
+    /// A root that follows that of the main threads.
+    BesideMain,
+    Indented(&'a str),
+}
+
 pub fn write(output: &mut impl Write, groups: &[ThreadGroup], verbose: bool) -> io::Result<()> {
     let has_ranks = groups.iter().any(|group| !group.ranks.is_empty());
     let (shown, hidden): (Vec<_>, Vec<_>) =
@@ -30,9 +38,9 @@ pub fn write(output: &mut impl Write, groups: &[ThreadGroup], verbose: bool) -> 
     let paths: Vec<_> = shown.iter().zip(&stacks).map(|(group, frames)| Path { group, frames }).collect();
     // The threads that run `main` come first and share a root, even where their outermost frames differ.
     let (first, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| runs_main(path.group));
-    let mut roots = branches(&others);
-    roots.splice(0..0, Some(first).filter(|first| !first.is_empty()));
-    write_branches(output, &roots, None, verbose)?;
+    let place = if first.is_empty() { Place::Root } else { Place::BesideMain };
+    write_branches(output, Some(first).filter(|first| !first.is_empty()).as_slice(), Place::Root, verbose)?;
+    write_branches(output, &branches(&others), place, verbose)?;
     let count: usize = hidden.iter().map(|group| group.tids.len()).sum();
     if count > 0 {
         writeln!(
@@ -78,26 +86,27 @@ fn branches<'a>(paths: &[Path<'a>]) -> Vec<Vec<Path<'a>>> {
     branches
 }
 
-/// Roots have no `indent`.
 fn write_branches(
     output: &mut impl Write,
     branches: &[Vec<Path>],
-    indent: Option<&str>,
+    place: Place,
     verbose: bool,
 ) -> io::Result<()> {
     let limit = if verbose { usize::MAX } else { MAX_BRANCHES };
     for (index, branch) in branches.iter().enumerate().take(limit) {
-        let (twig, stem) = match indent {
-            None => ("", "  "),
-            Some(_) if index + 1 == branches.len() => ("└─ ", "     "),
-            Some(_) => ("├─ ", "│    "),
+        let has_ranks = branch.iter().any(|path| !path.group.ranks.is_empty());
+        let (indent, twig, stem) = match place {
+            Place::BesideMain if has_ranks => ("", "other threads of ", "  "),
+            Place::Root | Place::BesideMain => ("", "", "  "),
+            Place::Indented(indent) if index + 1 == branches.len() => (indent, "└─ ", "     "),
+            Place::Indented(indent) => (indent, "├─ ", "│    "),
         };
-        let indent = indent.unwrap_or_default();
         writeln!(output, "{indent}{twig}{BOLD}{}{BOLD:#}", label(branch))?;
         write_branch(output, branch.clone(), &format!("{indent}{stem}"), verbose)?;
     }
     if let Some(rest) = branches.get(limit..).filter(|rest| !rest.is_empty()) {
-        let indent = indent.map(|indent| format!("{indent}└─ ")).unwrap_or_default();
+        let indent =
+            if let Place::Indented(indent) = place { format!("{indent}└─ ") } else { String::new() };
         writeln!(
             output,
             "{indent}… {} in {} more places (-v shows them)",
@@ -132,7 +141,7 @@ fn write_branch(
     // What few threads do is more likely the cause than what all the rest do.
     let mut branches = branches(&paths);
     branches.sort_by_key(|branch| branch.iter().map(|path| path.group.tids.len()).sum::<usize>());
-    write_branches(output, &branches, Some(indent), verbose)
+    write_branches(output, &branches, Place::Indented(indent), verbose)
 }
 
 fn label(paths: &[Path]) -> String {

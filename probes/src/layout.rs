@@ -189,6 +189,8 @@ pub struct Config {
     pub quarantine: u64,
     /// Set when the process has two copies of a runtime, which may clash without making it fail.
     pub inspects_every_exit: u64,
+    /// Not zero if ldtrace ends with this process, and so should have its last records early.
+    pub is_awaited: u64,
     /// Written when an interpreter is loaded.
     pub python: crate::python::Layout,
     /// GNU hashes, ended by zero. An object that defines one of these names may need probes.

@@ -29,6 +29,7 @@ pub struct StartingProgram<'a> {
     pub environment: &'a [u8],
     /// What runs first: the loader, or a static program.
     pub first_file: Arc<ElfFile>,
+    pub is_root: bool,
 }
 
 /// A process that is running the bootstrap code.
@@ -77,6 +78,7 @@ impl StartingProgram<'_> {
             probes_every_object: (!plans.wishes.probes.is_empty()).into(),
             quarantine: plans.wishes.quarantine.into(),
             inspects_every_exit: 0,
+            is_awaited: self.is_root.into(),
             python: Default::default(),
             watched_names: plan::watched_name_hashes(),
         };

@@ -78,6 +78,7 @@ impl Supervisor {
                 auxv: &auxv,
                 environment: &environment,
                 first_file,
+                is_root: pid == self.root,
             }),
         };
         self.report_gaps(writer, outcome.err());

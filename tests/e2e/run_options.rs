@@ -27,6 +27,15 @@ fn a_job_that_ends_in_time_keeps_its_status() {
 }
 
 #[test]
+fn a_timeout_of_zero_is_refused() {
+    let outcome = finish(&mut Scratch::new().traced(&["--timeout", "0"], &["true"]));
+    assert!(
+        outcome.ending() == "exit 125" && outcome.stderr.contains("leave the option out"),
+        "{outcome:#?}"
+    );
+}
+
+#[test]
 fn a_probed_function_has_its_arguments_and_result() {
     let scratch = Scratch::new();
     scratch.write("sum.cpp", "namespace math { long add(long a, long b) { return a + b; } }");

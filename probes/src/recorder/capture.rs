@@ -191,7 +191,7 @@ fn on_last_exit<'call>(context: &'call Context, mut record: Record<'call>, statu
     let has_failed = status != 0 && objects::has_libraries() && !exec::has_failed_in_this_thread();
     if has_failed || config().inspects_every_exit != 0 {
         doorbell::ring(Request::InspectExit, has_failed.into());
-    } else if objects::has_libraries() {
+    } else if objects::has_libraries() && config().is_awaited != 0 {
         // ldtrace can read the destructors' records while the kernel takes the process apart.
         doorbell::ring(Request::Drain, 0);
     }

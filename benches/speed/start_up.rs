@@ -19,7 +19,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
         ("import matplotlib", import("matplotlib.pyplot"), 31, 1.03),
         ("Open MPI, 2 ranks", "mpirun.openmpi -n 2 ./hello.openmpi".into(), 31, 1.05),
         ("mpi4py, 2 ranks", "mpirun.openmpi -n 2 python3 -c 'from mpi4py import MPI'".into(), 31, 1.05),
-        ("Open MPI, 64 ranks", "mpirun.openmpi -n 64 ./hello.openmpi".into(), 5, 1.10),
+        ("Open MPI, 64 ranks", "mpirun.openmpi -n 64 ./hello.openmpi".into(), 15, 1.10),
         ("MPICH, 2 ranks", "mpirun.mpich -n 2 ./hello.mpich".into(), 61, 1.15),
     ];
     let mut worst_cold = (0.0, "");

@@ -8,10 +8,6 @@ use super::launcher::LaunchLine;
 
 const VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
 
-pub fn is_in_this_process() -> bool {
-    VARIABLES.into_iter().any(|name| std::env::var_os(name).is_some())
-}
-
 /// `launch` are the words before the program.
 pub fn variable_in_use(line: &LaunchLine, launch: &[String]) -> Option<&'static str> {
     VARIABLES.into_iter().find(|name| {

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ldtrace_model::{Pid, Tid};
 use rustc_hash::FxHashMap;
@@ -18,8 +19,11 @@ pub fn kernel_release() -> Option<String> {
 
 /// After `unshare --pid` alone it is still the outer namespace's, where each pid means another process.
 pub fn is_of_another_namespace() -> bool {
-    let own = Status(fs::read_to_string("/proc/self/status").unwrap_or_default());
-    own.field("NSpid").or(own.field("Pid")) != Some(&std::process::id().to_string())
+    let own = Status::at_start();
+    match own.field("NSpid") {
+        Some(pids) => pids.contains(char::is_whitespace),
+        None => own.number("Pid") != Some(std::process::id()),
+    }
 }
 
 pub fn path(tid: Tid, name: &str) -> PathBuf {
@@ -27,9 +31,13 @@ pub fn path(tid: Tid, name: &str) -> PathBuf {
 }
 
 pub fn read(tid: Tid, name: &str) -> Vec<u8> {
+    read_path(&path(tid, name))
+}
+
+fn read_path(path: &Path) -> Vec<u8> {
     // These files give no size, and `fs::read` would then creep up from 32 bytes in eight system calls.
     let mut content = Vec::with_capacity(8 << 10);
-    let read = fs::File::open(path(tid, name)).and_then(|file| file.take(u64::MAX).read_to_end(&mut content));
+    let read = fs::File::open(path).and_then(|file| file.take(u64::MAX).read_to_end(&mut content));
     read.map(|_| content).unwrap_or_default()
 }
 
@@ -102,6 +110,14 @@ pub struct Status(String);
 impl Status {
     pub fn of(tid: Tid) -> Self {
         Self(String::from_utf8_lossy(&read(tid, "status")).into_owned())
+    }
+
+    /// ldtrace's own, for what does not change: its privileges, filters and namespaces.
+    pub fn at_start() -> &'static Self {
+        static OWN: LazyLock<Status> = LazyLock::new(|| {
+            Status(String::from_utf8_lossy(&read_path("/proc/self/status".as_ref())).into_owned())
+        });
+        &OWN
     }
 
     fn field(&self, name: &str) -> Option<&str> {

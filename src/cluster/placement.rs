@@ -39,16 +39,13 @@ fn named_launch() -> Option<String> {
 
 /// MPICH's launcher names its jobs in no variable, but all its proxies report to one address.
 fn hydra_launch() -> Option<String> {
+    number("PMI_RANK").or(number("PMI_ID"))?;
     let ancestors = std::iter::successors(Some(std::process::id()), |&pid| Status::of(pid).number("PPid"));
-    ancestors
-        .skip(1)
-        .take(MAX_ANCESTORS)
-        .filter(|_| number("PMI_RANK").or(number("PMI_ID")).is_some())
-        .find_map(|pid| {
-            let command = procfs::read(pid, "cmdline");
-            let mut words = command.split(|&byte| byte == 0).skip_while(|word| *word != b"--control-port");
-            Some(format!("hydra-{}", String::from_utf8_lossy(words.nth(1)?)))
-        })
+    ancestors.skip(1).take(MAX_ANCESTORS).find_map(|pid| {
+        let command = procfs::read(pid, "cmdline");
+        let mut words = command.split(|&byte| byte == 0).skip_while(|word| *word != b"--control-port");
+        Some(format!("hydra-{}", String::from_utf8_lossy(words.nth(1)?)))
+    })
 }
 
 /// A dot ends the job's part of a file name.

@@ -153,6 +153,10 @@ impl Batch {
         }
     }
 
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.dropped == 0 && !self.is_damaged
     }

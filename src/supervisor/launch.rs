@@ -182,7 +182,7 @@ pub fn find_command(program: &str) -> Option<PathBuf> {
 
 fn privileged_command(command: &[OsString]) -> Option<ExecFacts> {
     let (path, own) = (find_command(&command[0].to_string_lossy())?, std::process::id());
-    privileges::must_start_untraced(&path, &Status::of(own)).then(|| ExecFacts {
+    privileges::must_start_untraced(&path, Status::at_start()).then(|| ExecFacts {
         path: path.as_path().into(),
         command_line: command.join(OsStr::new("\0")).into_vec(),
         environment: procfs::read(own, "environ"),

@@ -47,6 +47,9 @@ const BUSY_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(80);
 /// After this many stops in a row, signals and the clock get their turn.
 const STOPS_PER_TURN: usize = 64;
+/// More than this, and the collector had better start before the next tick.
+const HELD_MESSAGES: usize = 32;
+const HELD_BATCH_BYTES: usize = 32 << 10;
 
 pub struct Supervisor {
     root: Pid,
@@ -66,7 +69,7 @@ pub struct Supervisor {
     busy_tick: Duration,
     oom_kills: OomCounter,
     collector: SyncSender<Message>,
-    /// Waking the collector takes as long as serving a stop, so messages wait until the job runs again.
+    /// Waking the collector takes as long as serving a stop, so most messages wait for the next tick.
     outbox: RefCell<Vec<Message>>,
 }
 
@@ -135,7 +138,9 @@ impl Supervisor {
                 self.on_change(change);
                 handled += 1;
             }
-            self.post();
+            if self.has_pressing_messages() {
+                self.post();
+            }
             if let Some(ending) = self.root_ending {
                 self.drain_all();
                 return ending;
@@ -216,29 +221,39 @@ impl Supervisor {
         self.outbox.borrow_mut().push(Message { writer, time_ns: message::now_ns(), content });
     }
 
+    /// A process that has ended leaves a core free, and the job may be about to end.
+    fn has_pressing_messages(&self) -> bool {
+        let is_pressing = |message: &Message| match &message.content {
+            Content::Records(batch) => batch.size() > HELD_BATCH_BYTES,
+            content => matches!(content, Content::Exit(_)),
+        };
+        let outbox = self.outbox.borrow();
+        outbox.len() > HELD_MESSAGES || outbox.iter().any(is_pressing)
+    }
+
     /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
     fn post(&self) {
         self.outbox.borrow_mut().drain(..).for_each(|message| _ = self.collector.send(message));
     }
 
-    /// Returns whether there was anything.
-    fn drain(&self, pid: Pid) -> bool {
+    fn drain(&self, pid: Pid) {
         let installation = self.processes.get(&pid).and_then(|process| process.installation.as_ref());
         let batch = installation
             .map(|installation| installation.ring.borrow_mut().drain())
             .filter(|batch| !batch.is_empty());
-        let Some(batch) = batch else { return false };
+        let Some(batch) = batch else { return };
         let writer = Writer { pid, tid: pid };
         if batch.is_damaged {
             self.send(writer, Content::Gap(Gap::OverwrittenRing));
         }
         self.send(writer, Content::Records(batch));
-        true
     }
 
+    /// Returns whether there was anything.
     fn drain_all(&self) -> bool {
-        let drained = self.processes.keys().filter(|&&pid| self.drain(pid)).count();
+        self.processes.keys().for_each(|&pid| self.drain(pid));
+        let has_any = !self.outbox.borrow().is_empty();
         self.post();
-        drained > 0
+        has_any
     }
 }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use ldtrace_model::{Text, Tid};
 use ldtrace_probes::layout::Reply;
@@ -21,8 +20,7 @@ pub const REASON: &str = "it is a privileged program, and would lose its privile
 /// Root in a container usually lacks the capability too.
 fn may_trace_privileged_programs() -> bool {
     const CAP_SYS_PTRACE: u32 = 19;
-    static OWN: LazyLock<u64> = LazyLock::new(|| Status::of(std::process::id()).mask("CapEff"));
-    *OWN >> CAP_SYS_PTRACE & 1 == 1
+    Status::at_start().mask("CapEff") >> CAP_SYS_PTRACE & 1 == 1
 }
 
 /// Whether the program would give this process something that it does not have, if it were not traced.

@@ -1,7 +1,5 @@
 //! Stops the recorder before a seccomp filter of the job's could punish one of its system calls.
 
-use std::sync::LazyLock;
-
 use bytemuck::{Pod, Zeroable};
 use ldtrace_model::event::Gap;
 use ldtrace_probes::layout::Reply;
@@ -46,8 +44,7 @@ impl Filters {
         let count = |status: &Status| {
             status.number("Seccomp_filters").or(status.number("Seccomp").map(|mode| mode.min(1))).unwrap_or(0)
         };
-        static OWN: LazyLock<Status> = LazyLock::new(|| Status::of(std::process::id()));
-        !self.has_harmful && count(status) <= count(&OWN).saturating_add(self.harmless)
+        !self.has_harmful && count(status) <= count(Status::at_start()).saturating_add(self.harmless)
     }
 }
 

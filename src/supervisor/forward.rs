@@ -9,7 +9,7 @@ use nix::unistd::{getpgid, getpgrp, getppid};
 use super::Supervisor;
 use super::witness::Witness;
 use crate::sys::ptrace::Stopped;
-use crate::sys::signals::{self, SignalInfo};
+use crate::sys::signals::{self, SignalInfo, SignalSet};
 
 /// How long the job's other processes get to handle a stop signal, which they cannot once ldtrace has stopped.
 const TIME_TO_SETTLE: Duration = Duration::from_millis(250);
@@ -76,6 +76,11 @@ impl Supervisor {
             .all(|thread| thread.is_group_stopped || (is_overdue && thread.pid != self.root))
         {
             self.drain_all();
+            // ldtrace may have been stopped and continued before it heard of the job's stop, and stopping
+            // again would discard that SIGCONT.
+            if let Some(info) = signals::wait_for(SignalSet::of(Signal(libc::SIGCONT)), Duration::ZERO) {
+                return self.forwarder.on_own_signal(info);
+            }
             (self.forwarder.job_stopped_by, self.forwarder.was_told_to_stop) = (None, false);
             self.forwarder.witness.stop_ldtrace(signal);
         }

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use ldtrace_model::{Pid, Tid};
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
+use nix::sys::stat::Mode;
 use rustc_hash::FxHashMap;
 
 use crate::sys::signals::SignalSet;
@@ -57,6 +60,18 @@ pub fn as_seen_by(tid: Tid, name: &Path) -> PathBuf {
         Ok(rest) => path(tid, "root").join(rest),
         Err(_) => path(tid, "cwd").join(name),
     }
+}
+
+/// Opens what the thread would. An absolute link, as a loader's name usually is, does not lead out of its chroot.
+pub fn open_as(tid: Tid, name: &Path) -> nix::Result<fs::File> {
+    let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let root = fs::File::open(path(tid, "root")).ok().filter(|_| name.is_absolute());
+    let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT);
+    match root.map(|root| fcntl::openat2(root, name, how)) {
+        Some(opened @ (Ok(_) | Err(Errno::ENOENT))) => opened,
+        _ => fcntl::open(&as_seen_by(tid, name), flags, Mode::empty()),
+    }
+    .map(fs::File::from)
 }
 
 pub fn yama_scope() -> u32 {
@@ -109,14 +124,16 @@ pub struct Status(String);
 
 impl Status {
     pub fn of(tid: Tid) -> Self {
-        Self(String::from_utf8_lossy(&read(tid, "status")).into_owned())
+        Self::at(&path(tid, "status"))
+    }
+
+    fn at(path: &Path) -> Self {
+        Self(String::from_utf8_lossy(&read_path(path)).into_owned())
     }
 
     /// ldtrace's own, for what does not change: its privileges, filters and namespaces.
     pub fn at_start() -> &'static Self {
-        static OWN: LazyLock<Status> = LazyLock::new(|| {
-            Status(String::from_utf8_lossy(&read_path("/proc/self/status".as_ref())).into_owned())
-        });
+        static OWN: LazyLock<Status> = LazyLock::new(|| Status::at("/proc/self/status".as_ref()));
         &OWN
     }
 

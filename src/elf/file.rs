@@ -6,14 +6,12 @@ use ldtrace_model::tables::FileIdentity;
 use ldtrace_probes::layout::{FileStamp, PAGE};
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
-use xxhash_rust::xxh3::Xxh3;
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 
+use super::headers::Headers;
 use crate::arch::Outline;
 use crate::memory::Memory;
 
-/// Of each table that goes into a file's identity.
-const MAX_HASHED_BYTES: usize = 16 << 10;
 /// Of each table that is compared with a process's memory.
 const MAX_COMPARED_BYTES: usize = 1 << 10;
 
@@ -46,26 +44,26 @@ pub struct ElfFile {
 
 impl ElfFile {
     pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static, path: PathBuf) -> Option<Self> {
-        let header = FileHeader64::<Le>::parse(&*bytes).ok().filter(|header| header.is_little_endian())?;
-        let program_headers = header.program_headers(Le, &*bytes).ok()?;
+        let headers = Headers::parse(&bytes)?;
         let addresses = |segment: &elf::ProgramHeader64<Le>| {
             segment.p_vaddr(Le)..segment.p_vaddr(Le).saturating_add(segment.p_memsz(Le))
         };
-        let of_type = |wanted| program_headers.iter().filter(move |segment| segment.p_type(Le) == wanted);
-        let segments = of_type(elf::PT_LOAD).map(|segment| Segment {
+        let segments = headers.of_type(elf::PT_LOAD).map(|segment| Segment {
             addresses: addresses(segment),
             file_offset: segment.p_offset(Le),
             file_bytes: segment.p_filesz(Le),
             is_executable: segment.p_flags(Le).contains(elf::PF_X),
         });
 
-        let (identity, has_build_id) = identify(&bytes)?;
+        let interpreter = headers.of_type(elf::PT_INTERP).next().map(addresses);
+        let frame_index = headers.of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le));
+        let (identity, has_build_id) = headers.identify();
         Some(Self {
             path,
-            entry: header.e_entry(Le),
+            entry: headers.file.e_entry(Le),
             segments: segments.collect(),
-            interpreter: of_type(elf::PT_INTERP).next().map(addresses),
-            frame_index: of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le)),
+            interpreter,
+            frame_index,
             identity,
             has_build_id,
             outline: OnceLock::new(),
@@ -90,16 +88,14 @@ impl ElfFile {
     pub fn is_overwritten(&self) -> bool {
         !self.is_rebuilt
             && !self.is_at(&self.path)
-            && identify(self.bytes()).is_none_or(|(identity, _)| identity != self.identity)
+            && Headers::parse(self.bytes()).is_none_or(|headers| headers.identify().0 != self.identity)
     }
 
     /// Compares what neither the loader nor a probe changes: the headers, the notes and the index of functions.
     pub fn is_loaded_in(&self, memory: &dyn Memory, bias: u64) -> bool {
-        let headers =
-            FileHeader64::<Le>::parse(self.bytes()).and_then(|it| it.program_headers(Le, self.bytes()));
+        let headers = Headers::parse(self.bytes()).map(|headers| headers.segments).unwrap_or_default();
         let is_constant =
             |it: &&elf::ProgramHeader64<Le>| [elf::PT_NOTE, elf::PT_GNU_EH_FRAME].contains(&it.p_type(Le));
-        let headers = headers.unwrap_or_default();
         let tables = headers.iter().filter(is_constant).map(|it| (it.p_vaddr(Le), it.p_filesz(Le) as usize));
         // A rebuilt file has its own section headers, and says so in the first bytes.
         let own_header = if self.is_rebuilt { size_of::<FileHeader64<Le>>() } else { 0 };
@@ -164,30 +160,4 @@ impl ElfFile {
                 .wrapping_sub(segment.addresses.start),
         )
     }
-}
-
-/// Also tells whether the file has a build id.
-fn identify(bytes: &[u8]) -> Option<(FileIdentity, bool)> {
-    let header = FileHeader64::<Le>::parse(bytes).ok()?;
-    let program_headers = header.program_headers(Le, bytes).ok()?;
-    let of_type = |wanted| program_headers.iter().filter(move |segment| segment.p_type(Le) == wanted);
-    let mut hash = Xxh3::new();
-    hash.update(object::bytes_of(header));
-    hash.update(object::bytes_of_slice(program_headers));
-    let sections = header.section_headers(Le, bytes).unwrap_or_default();
-    hash.update(object::bytes_of_slice(sections));
-    let notes = of_type(elf::PT_NOTE).filter_map(|segment| segment.notes(Le, bytes).ok()?);
-    let has_build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
-        .any(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID);
-    // Without a build id, two files may differ in nothing but their names for things.
-    let symbols = sections.iter().filter(|section| {
-        section.sh_type(Le) == elf::SHT_DYNSYM || (section.sh_type(Le) == elf::SHT_STRTAB && !has_build_id)
-    });
-    let notes_and_functions = of_type(elf::PT_NOTE).chain(of_type(elf::PT_GNU_EH_FRAME));
-    for table in (notes_and_functions.filter_map(|segment| segment.data(Le, bytes).ok()))
-        .chain(symbols.filter_map(|section| section.data(Le, bytes).ok()))
-    {
-        hash.update(&table[..table.len().min(MAX_HASHED_BYTES)]);
-    }
-    Some((FileIdentity { size: bytes.len() as u64, hash: hash.digest() }, has_build_id))
 }

@@ -41,6 +41,13 @@ pub fn stamp_of(metadata: &Metadata) -> FileStamp {
     FileStamp::new(metadata.dev(), metadata.ino(), metadata.size(), modified, changed)
 }
 
+/// Of ldtrace's own program.
+pub fn own_stamp() -> Option<FileStamp> {
+    static OWN: LazyLock<Option<FileStamp>> =
+        LazyLock::new(|| Some(stamp_of(&std::fs::metadata("/proc/self/exe").ok()?)));
+    *OWN
+}
+
 impl FileStore {
     pub fn for_job_started_at(unix_seconds: i64) -> Self {
         Self { copy_if_changed_since: Some(unix_seconds), ..Self::default() }
@@ -83,7 +90,7 @@ impl FileStore {
         let path = without_deletion_mark(target.as_deref().unwrap_or(path));
         let mut elf = ElfFile::parse(mapping::map_file(&file).ok()?, path)?;
         if self.reserve_copy(&metadata, &elf) {
-            elf = ElfFile::parse(elf.bytes().to_vec(), elf.path)?;
+            elf.bytes = Box::new(elf.bytes().to_vec());
         }
         Some(self.keep(stamp, elf))
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
 use super::{Plan, RecorderImage, Wishes};
-use crate::elf::{ElfFile, stamp_of};
+use crate::elf::{ElfFile, own_stamp};
 
 pub struct Plans {
     pub wishes: Wishes,
@@ -20,8 +20,7 @@ pub struct Plans {
 impl Plans {
     pub fn new(wishes: Wishes) -> Self {
         let cache = wishes.probes.is_empty().then(Cache::open).flatten();
-        let own_stamp = std::fs::metadata("/proc/self/exe").ok().map(|file| stamp_of(&file));
-        Self { wishes, known: FxHashMap::default(), cache: cache.zip(own_stamp) }
+        Self { wishes, known: FxHashMap::default(), cache: cache.zip(own_stamp()) }
     }
 
     pub fn for_file(&mut self, file: &ElfFile) -> Option<Rc<Plan>> {

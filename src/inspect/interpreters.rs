@@ -2,13 +2,10 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use ldtrace_model::event::MissingInterpreter;
 use ldtrace_model::{Text, Tid};
 use nix::errno::Errno;
-use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
-use nix::sys::stat::Mode;
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, elf};
@@ -21,14 +18,14 @@ const LINE_BYTES: usize = 256;
 
 /// As the thread sees the file system.
 pub fn missing(tid: Tid, program: Text) -> Option<MissingInterpreter> {
-    let (mut file, mut needer) = (open(tid, program.as_path()).ok()?, program.clone());
+    let (mut file, mut needer) = (procfs::open_as(tid, program.as_path()).ok()?, program.clone());
     for _ in 0..MAX_DEPTH {
         let of_script = named_by_script(&file);
         let is_script = of_script.is_some();
         let interpreter = of_script
             .or_else(|| named_by_elf::<elf::FileHeader64<_>>(&file))
             .or_else(|| named_by_elf::<elf::FileHeader32<_>>(&file))?;
-        match open(tid, interpreter.as_path()) {
+        match procfs::open_as(tid, interpreter.as_path()) {
             Ok(next) => (file, needer) = (next, interpreter),
             Err(Errno::ENOENT) => {
                 return Some(MissingInterpreter { program, needer, interpreter, is_script });
@@ -37,18 +34,6 @@ pub fn missing(tid: Tid, program: Text) -> Option<MissingInterpreter> {
         }
     }
     None
-}
-
-fn open(tid: Tid, path: &Path) -> nix::Result<File> {
-    let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
-    // A loader's name is usually an absolute link, which must not lead out of a chroot.
-    let root = File::open(procfs::path(tid, "root")).ok().filter(|_| path.is_absolute());
-    let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-    match root.map(|root| fcntl::openat2(root, path, how)) {
-        Some(opened @ (Ok(_) | Err(Errno::ENOENT))) => opened,
-        _ => fcntl::open(&procfs::as_seen_by(tid, path), flags, Mode::empty()),
-    }
-    .map(File::from)
 }
 
 /// As for the kernel, a carriage return is part of the name.

@@ -26,8 +26,9 @@ pub(super) fn hide_interruption(
     mut registers: ThreadRegisters,
     recorder: Option<&Installation>,
 ) {
-    let transfer = registers.partial_transfer().filter(|&it| would_have_gone_on(thread.tid(), it));
-    let finisher = transfer.and(recorder).zip(RecorderImage::get().finish_transfer);
+    let is_cut_short = || registers.partial_transfer().is_some_and(|it| would_have_gone_on(thread.tid(), it));
+    let finisher =
+        recorder.filter(|_| is_cut_short()).and_then(|it| Some((it, RecorderImage::get().finish_transfer?)));
     // After a stop and a SIGCONT such calls fail untraced too.
     if !(registers.has_interrupted_syscall() || finisher.is_some()) || signal.0 == libc::SIGCONT {
         return;

@@ -1,0 +1,52 @@
+//! A file's headers, and the identity that follows from them.
+
+use ldtrace_model::tables::FileIdentity;
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader64, ProgramHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use xxhash_rust::xxh3::Xxh3;
+
+/// Of each table that goes into a file's identity.
+const MAX_HASHED_BYTES: usize = 16 << 10;
+
+pub struct Headers<'a> {
+    bytes: &'a [u8],
+    pub file: &'a FileHeader64<Le>,
+    pub segments: &'a [ProgramHeader64<Le>],
+}
+
+impl<'a> Headers<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let file = FileHeader64::<Le>::parse(bytes).ok().filter(|header| header.is_little_endian())?;
+        Some(Self { bytes, file, segments: file.program_headers(Le, bytes).ok()? })
+    }
+
+    pub fn of_type(&self, wanted: elf::ProgramType) -> impl Iterator<Item = &'a ProgramHeader64<Le>> {
+        self.segments.iter().filter(move |segment| segment.p_type(Le) == wanted)
+    }
+
+    /// Also tells whether the file has a build id.
+    pub fn identify(&self) -> (FileIdentity, bool) {
+        let bytes = self.bytes;
+        let mut hash = Xxh3::new();
+        hash.update(object::bytes_of(self.file));
+        hash.update(object::bytes_of_slice(self.segments));
+        let sections = self.file.section_headers(Le, bytes).unwrap_or_default();
+        hash.update(object::bytes_of_slice(sections));
+        let notes = self.of_type(elf::PT_NOTE).filter_map(|segment| segment.notes(Le, bytes).ok()?);
+        let has_build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
+            .any(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(Le) == elf::NT_GNU_BUILD_ID);
+        // Without a build id, two files may differ in nothing but their names for things.
+        let symbols = sections.iter().filter(|section| {
+            section.sh_type(Le) == elf::SHT_DYNSYM
+                || (section.sh_type(Le) == elf::SHT_STRTAB && !has_build_id)
+        });
+        let notes_and_functions = self.of_type(elf::PT_NOTE).chain(self.of_type(elf::PT_GNU_EH_FRAME));
+        for table in (notes_and_functions.filter_map(|segment| segment.data(Le, bytes).ok()))
+            .chain(symbols.filter_map(|section| section.data(Le, bytes).ok()))
+        {
+            hash.update(&table[..table.len().min(MAX_HASHED_BYTES)]);
+        }
+        (FileIdentity { size: bytes.len() as u64, hash: hash.digest() }, has_build_id)
+    }
+}

@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use anyhow::Context;
 use ldtrace_model::report::Report;
@@ -16,12 +16,9 @@ use crate::collect::Collector;
 use crate::collect::privacy::Secrets;
 use crate::elf::FileStore;
 use crate::inject::{RecorderImage, Wishes};
-use crate::supervisor::{Launch, Outcome, Supervisor};
+use crate::supervisor::{self, Launch, Outcome, Supervisor};
 use crate::symbols::{Storage, Symbolizer};
 use crate::sys::{process, signals};
-
-/// Bounds the memory of records that wait for the collector.
-const QUEUED_MESSAGES: usize = 32;
 
 pub struct Recorded {
     pub outcome: Outcome,
@@ -34,7 +31,8 @@ pub fn inherited_descriptors() -> anyhow::Result<Vec<RawFd>> {
     let mut inherited = process::open_descriptors().context("/proc is not mounted, and ldtrace needs it")?;
     process::fill_standard_descriptors();
     // MPICH's launcher kills every rank as soon as one's socket closes, which would be before its report.
-    inherited.retain(|descriptor| std::env::var("PMI_FD") != Ok(descriptor.to_string()));
+    let launcher_socket = std::env::var("PMI_FD").ok().and_then(|number| number.parse().ok());
+    inherited.retain(|&descriptor| Some(descriptor) != launcher_socket);
     Ok(inherited)
 }
 
@@ -59,7 +57,7 @@ pub fn record(
     let wishes =
         Wishes { probes: options.probe.clone(), quarantine: options.quarantine, until: options.until };
 
-    let (sender, messages) = mpsc::sync_channel(QUEUED_MESSAGES);
+    let (sender, messages) = supervisor::queue();
     let supervisor = std::thread::Builder::new().name("supervisor".into()).spawn({
         let is_rank = mode.is_rank();
         move || Supervisor::run(launch, wishes, timeout, is_rank, files, sender)

@@ -10,6 +10,7 @@ mod interruptions;
 mod launch;
 mod message;
 mod privileges;
+mod queue;
 mod relay;
 mod release;
 mod seccomp;
@@ -22,11 +23,11 @@ mod witness;
 pub use freeze::{FrozenJob, FrozenProcess, while_frozen};
 pub use launch::{Launch, LaunchError, check_proc, check_ptrace, find_command};
 pub use message::{Content, ExecFacts, Inspection, Message, Occasion};
+pub use queue::{Inbox, Post, queue};
 pub use relay::Relay;
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use ldtrace_model::event::{Ending, Gap};
@@ -68,7 +69,7 @@ pub struct Supervisor {
     has_timed_out: bool,
     busy_tick: Duration,
     oom_kills: OomCounter,
-    collector: SyncSender<Message>,
+    collector: Post,
     /// Waking the collector takes as long as serving a stop, so most messages wait for the next tick.
     outbox: RefCell<Vec<Message>>,
 }
@@ -87,7 +88,7 @@ impl Supervisor {
         timeout: Option<Duration>,
         is_rank: bool,
         files: Arc<FileStore>,
-        collector: SyncSender<Message>,
+        collector: Post,
     ) -> Result<Outcome, LaunchError> {
         signals::block_all();
         let job_start_seconds = launch.start_seconds;
@@ -231,9 +232,8 @@ impl Supervisor {
         outbox.len() > HELD_MESSAGES || outbox.iter().any(is_pressing)
     }
 
-    /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
     fn post(&self) {
-        self.outbox.borrow_mut().drain(..).for_each(|message| _ = self.collector.send(message));
+        self.outbox.borrow_mut().drain(..).for_each(|message| self.collector.send(message));
     }
 
     fn drain(&self, pid: Pid) {

@@ -64,9 +64,7 @@ fn peak_memory(scratch: &Scratch, rounds: &str) -> u64 {
 fn a_long_job_keeps_its_start_its_end_and_its_diagnosis_within_bounds() {
     let scratch = churning();
     let (shorter, longer) = (peak_memory(&scratch, "12000"), peak_memory(&scratch, "48000"));
-    // Whether the queue of unread records fills up depends on the machine's load.
-    const FULL_QUEUE_KB: u64 = 24 << 10;
-    assert!(longer < shorter + shorter / 3 + FULL_QUEUE_KB, "{shorter} kB, then {longer} kB");
+    assert!(longer < shorter + shorter / 3, "{shorter} kB, then {longer} kB");
     assert!(scratch.file(TRACE).metadata().unwrap().len() <= 1 << 20);
 
     let finding = &scratch.report().findings[0];

@@ -6,7 +6,7 @@ use ldtrace_model::Tid;
 use ldtrace_model::signal::Signal;
 use ldtrace_probes::layout::{LoadedObject, Reply, Request};
 
-use super::{Content, Occasion, Supervisor};
+use super::{Content, Occasion, Supervisor, release};
 use crate::arch::ThreadRegisters;
 use crate::elf::ElfFile;
 use crate::inject::{self, Probing, RecorderImage, Writer};
@@ -180,7 +180,7 @@ impl Supervisor {
             self.thread_known_as(target, writer.tid).map(|it| it.pid)
         };
         let Some(target) = target else { return self.resume(thread, None) };
-        self.release(target, "the job has its own tracer for it", Some(&thread));
+        self.release(target, release::OWN_TRACER, Some(&thread));
         if target == writer.pid {
             return self.resume(thread, None);
         }

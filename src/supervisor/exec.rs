@@ -8,9 +8,9 @@ use ldtrace_model::{Pid, Tid};
 use nix::sys::resource::Resource;
 
 use super::tasks::Process;
-use super::{Content, ExecFacts, Supervisor, privileges};
+use super::{Content, ExecFacts, Supervisor, privileges, release};
 use crate::arch::ThreadRegisters;
-use crate::elf::stamp_of;
+use crate::elf::{own_stamp, stamp_of};
 use crate::inject::{Bootstrap, StartingProgram, Writer};
 use crate::memory::Memory;
 use crate::procfs::{self, Auxv, Status};
@@ -56,6 +56,11 @@ impl Supervisor {
         let program = self.files.open(&procfs::path(pid, "exe"), &executable);
         if let Some(program) = &program {
             self.send(writer, Content::Program(program.clone()));
+        }
+        // A static ldtrace has no probe on `ptrace`, by which it would ask for its own job.
+        if program.as_ref().is_some_and(|program| Some(program.stamp) == own_stamp()) {
+            self.release(pid, release::OWN_TRACER, Some(&thread));
+            return self.resume(thread, None);
         }
         let first_file = match auxv.get(libc::AT_BASE) {
             0 => program,

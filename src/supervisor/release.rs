@@ -13,6 +13,8 @@ use crate::procfs::Status;
 use crate::sys::ptrace::{self, Stopped};
 use crate::sys::signals::{self, SignalSet};
 
+pub(super) const OWN_TRACER: &str = "the job has its own tracer for it";
+
 impl Supervisor {
     /// Each thread is detached at its next stop. `stopped` is one that is in a stop already.
     pub(super) fn release(&mut self, pid: Pid, reason: &str, stopped: Option<&Stopped>) {

@@ -70,6 +70,9 @@ impl Report {
         if self.ending.is_some_and(Ending::is_success) {
             self.ending = other.ending;
         }
+        // One part may have the ranks that the other lacks, but makes up for nothing else.
+        let parts = [&*self, &other].into_iter().filter(|part| part.absent_ranks().is_empty());
+        let unseen = parts.filter_map(|part| part.unseen_ranks.clone()).next();
         let (mut merger, findings) = (Merger::default(), self.add_all_but_findings(other));
         for finding in self.findings.drain(..).chain(findings) {
             merger.add(finding, |_| {});
@@ -77,7 +80,7 @@ impl Report {
         self.findings = merger.finish();
         self.findings.sort_by_key(|finding| finding.severity);
         self.drop_repeated_gaps();
-        self.note_missing_ranks();
+        self.unseen_ranks = self.note_on_absent_ranks().or(unseen);
     }
 
     /// Sums up what needs no judgement, and hands back the part's findings.
@@ -100,10 +103,13 @@ impl Report {
         self.not_seen.retain(|gap| seen.insert(gap.clone()));
     }
 
-    pub fn note_missing_ranks(&mut self) {
-        let Some(count) = self.rank_count else { return };
-        let missing = missing_ranks(count, self.processes.iter().filter_map(|process| process.rank));
-        self.unseen_ranks = (!missing.is_empty()).then(|| left_no_trace(RankList(&missing)));
+    fn absent_ranks(&self) -> Vec<u32> {
+        missing_ranks(self.rank_count.unwrap_or(0), self.processes.iter().filter_map(|process| process.rank))
+    }
+
+    pub fn note_on_absent_ranks(&self) -> Option<String> {
+        let absent = self.absent_ranks();
+        (!absent.is_empty()).then(|| left_no_trace(RankList(&absent)))
     }
 
     /// Withholds the verdict on a job that failed, unless what was seen of its ranks says why.
@@ -120,7 +126,7 @@ impl Report {
         if is_failure(self.ending) && !(has_culprit || self.has_error() || self.timed_out) {
             self.unseen_ranks.get_or_insert_with(|| {
                 "why the job failed, as no traced rank crashed or exited with an error; the cause may be a kill, or a \
-                process out of reach, such as a child of MPI_Comm_spawn"
+                process out of reach"
                     .into()
             });
         }

@@ -54,6 +54,20 @@ pub const LAUNCH_NAMES: [&[&str]; 5] = [
 /// A launcher takes its hosts from the allocation that it runs in.
 pub const NODE_COUNTS: [&str; 2] = ["SLURM_JOB_NUM_NODES", "PBS_NUM_NODES"];
 
+/// Each names a file of hosts for a launcher.
+pub const HOST_FILES: [&str; 4] = [
+    "OMPI_MCA_orte_default_hostfile",
+    "PRTE_MCA_prte_default_hostfile",
+    "HYDRA_HOST_FILE",
+    "I_MPI_HYDRA_HOST_FILE",
+];
+
+/// Under the schedulers that set these, a launcher reaches other hosts through a library, with no ssh to be seen.
+pub const SCHEDULER_HOSTS: [&str; 2] = ["PBS_NODEFILE", "LSB_MCPU_HOSTS"];
+
+/// What a launcher runs on each of its other hosts.
+const DAEMONS: &str = "orted prted hydra_pmi_proxy hydra_bstrap_proxy";
+
 /// Slurm numbers its batch, extern and interactive steps from here up.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
@@ -101,61 +115,66 @@ pub struct Obstacle {
     pub programs: &'static str,
     /// Follows the name of the option, variable or program in a sentence.
     pub effect: &'static str,
-    pub remedy: &'static str,
+    pub remedy: Remedy,
+    /// What the user must see to before the remedy works.
+    pub condition: Option<&'static str>,
+}
+
+/// How the command is rewritten for the user, so that each rank runs under an ldtrace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// ldtrace goes in front of the program, and nothing else changes.
+    InFront,
+    /// The option or variable is left out.
+    LeaveOut,
+    /// The program gets its whole path, from the option's folders.
+    FindInFolders,
+    /// A script with the program's name runs ldtrace.
+    StandIn,
+    /// In the program's place is a file whose lines hold ranks and a command. A copy of it gets ldtrace.
+    EditTable,
+    /// The option's file holds a part of the command on each line, and those move to the command.
+    InlineFile,
+}
+
+const fn obstacle(options: &'static str, effect: &'static str, remedy: Remedy) -> Obstacle {
+    Obstacle { options, variables: "", programs: "", effect, remedy, condition: None }
+}
+
+const fn copying(options: &'static str) -> Obstacle {
+    let condition = Some("keep the program where every host sees it");
+    Obstacle { condition, ..obstacle(options, "copies the program to each host", Remedy::LeaveOut) }
 }
 
 const SRUN_OBSTACLES: &[Obstacle] = &[
+    Obstacle { variables: "SLURM_BCAST", ..copying("bcast") },
+    obstacle("multi-prog", "takes the programs from a file", Remedy::EditTable),
     Obstacle {
-        options: "bcast",
-        variables: "SLURM_BCAST",
-        programs: "",
-        effect: "copies the program to each node",
-        remedy: "leave that out, or copy the program with sbcast",
-    },
-    Obstacle {
-        options: "multi-prog",
-        variables: "",
-        programs: "",
-        effect: "takes the programs from a file",
-        remedy: "put `ldtrace run --` in front of each program there",
-    },
-    Obstacle {
-        options: "container container-id container-image container-name",
         variables: "SRUN_CONTAINER SRUN_CONTAINER_ID",
-        programs: "",
-        effect: "starts the program in a container",
-        remedy: "mount ldtrace and a shared folder in it, and put `ldtrace run -o FOLDER --` in front of the program",
+        condition: Some("mount ldtrace and this folder in it, at the same paths"),
+        ..obstacle(
+            "container container-id container-image container-name",
+            "starts the program in a container",
+            Remedy::InFront,
+        )
     },
     Obstacle {
-        options: "",
         variables: "SLURM_TEST_EXEC",
-        programs: "",
-        effect: "makes srun look for the program itself",
-        remedy: "unset it",
+        ..obstacle("", "makes srun look for the program itself", Remedy::InFront)
     },
 ];
 
 const MPIRUN_OBSTACLES: &[Obstacle] = &[
-    Obstacle {
-        options: "path s preload-binary",
-        variables: "",
-        programs: "",
-        effect: "changes where the program is found",
-        remedy: "leave that out, and name the program by a path that every host has",
-    },
-    Obstacle {
-        options: "",
-        variables: "",
-        programs: "java",
-        effect: "gets more arguments from Open MPI",
-        remedy: "put `ldtrace run --` in front of it, and give it -cp and -Djava.library.path yourself",
-    },
+    obstacle("app configfile", "takes the programs from a file", Remedy::InlineFile),
+    obstacle("path", "changes where the program is found", Remedy::FindInFolders),
+    copying("s preload-binary"),
+    Obstacle { programs: "java", ..obstacle("", "gets more arguments from Open MPI", Remedy::StandIn) },
 ];
 
 /// Each may list variables for the ranks, with their values.
 pub const EXPORT_LISTS: [&str; 3] = ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "OMPI_MCA_mca_base_env_list"];
 
-/// Only those that leave the program alone. They are written without their dashes, and separated by spaces.
+/// Any that acts on the program must be an [`Obstacle`] too. They are written without their dashes, and separated by spaces.
 pub struct Options {
     pub flags: &'static str,
     pub with_one_value: &'static str,
@@ -175,7 +194,7 @@ const fn wrapper(names: &'static str, options: &'static Options, operands: usize
 const SLURM: Options = getopt(
     "l label O overcommit overlap exact exclusive s oversubscribe u unbuffered v verbose Q quiet K K0 K1 \
         kill-on-bad-exit k no-kill pty E preserve-env contiguous X disable-status propagate spread-job use-min-nodes \
-        quit-on-interrupt nice I immediate H hold reboot resv-ports Z no-allocate",
+        quit-on-interrupt nice I immediate H hold reboot resv-ports Z no-allocate bcast multi-prog",
     "n ntasks N nodes c cpus-per-task p partition t time A account J job-name w nodelist x exclude m \
         distribution o output e error i input D chdir q qos C constraint G gpus r relative mpi mem mem-per-cpu gres jobid \
         export cpu-bind ntasks-per-node gpus-per-node gpus-per-task hint reservation comment mem-bind gpu-bind mem-per-gpu \
@@ -183,15 +202,16 @@ const SLURM: Options = getopt(
         F nodefile d dependency L licenses M clusters W wait signal network cpu-freq gres-flags open-mode task-prolog \
         task-epilog mail-type mail-user time-min tmp b begin deadline switches mincpus S core-spec thread-spec B \
         extra-node-info gpus-per-socket gpu-freq accel-bind acctg-freq profile prolog epilog priority prefer wckey mcs-label \
-        bb bbf cluster-constraint delay-boot het-group msg-timeout slurmd-debug T threads tres-per-task tres-bind cpu_bind",
+        bb bbf cluster-constraint delay-boot het-group msg-timeout slurmd-debug T threads tres-per-task tres-bind cpu_bind \
+        container container-id container-image container-name container-mounts container-workdir",
 );
 
-/// Open MPI and MPICH agree on every option that is listed here.
+/// Open MPI and MPICH agree on every option here that both have, except `-s`, which is an obstacle.
 const MPIRUN: Options = Options {
     flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
-        prepend-rank genvall envall v verbose q quiet",
+        prepend-rank genvall envall v verbose q quiet s preload-binary",
     with_one_value: "n np c N ppn npernode H host hosts hostfile machinefile f x map-by bind-to rank-by wdir prefix launcher \
-        launcher-exec iface genvlist envlist default-hostfile rankfile rf wd output output-filename display",
+        launcher-exec iface genvlist envlist default-hostfile rankfile rf wd output output-filename display app configfile path",
     with_two_values: "mca gmca prtemca pmixmca genv env",
     is_getopt: false,
 };
@@ -221,10 +241,8 @@ const STARTERS: &[Starter] = &[
     wrapper("nohup", &getopt("", ""), 0),
     wrapper("setsid", &getopt("w wait", ""), 0),
     Starter { names: "sh bash dash zsh ksh csh tcsh xargs", role: Role::Other },
-    Starter {
-        names: "orted prte prted hydra_pmi_proxy hydra_bstrap_proxy flux flux-broker flux-shell flux-job",
-        role: Role::Other,
-    },
+    Starter { names: DAEMONS, role: Role::Other },
+    Starter { names: "prte flux flux-broker flux-shell flux-job", role: Role::Other },
 ];
 
 impl Starter {
@@ -246,9 +264,22 @@ pub fn lists(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|listed| listed == word)
 }
 
+/// The argument may be a whole script.
+pub fn names_a_daemon(argument: &str) -> bool {
+    argument
+        .split([' ', '"', '\''])
+        .filter_map(|word| word.rsplit('/').next())
+        .any(|name| lists(DAEMONS, name))
+}
+
 /// Whether users start ranks, or a batch job, with a program of this name.
 pub fn starts_ranks(program: &str) -> bool {
     Starter::named(program).is_some_and(Starter::starts_ranks)
+}
+
+/// Whether ldtrace can put itself on the command line of a program of this name.
+pub fn has_readable_line(program: &str) -> bool {
+    Starter::named(program).is_some_and(|starter| matches!(starter.role, Role::Launcher { .. }))
 }
 
 /// Whether a program of this name is a launcher, a shell or a wrapper.

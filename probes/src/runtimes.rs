@@ -8,6 +8,8 @@ pub enum Role {
     Step,
     /// Ends the job. The second argument is the error code.
     Abort,
+    /// Has the launcher start more ranks, on any of its hosts.
+    Spawn,
 }
 
 /// How a family of plugins is named, and how to switch one off.
@@ -40,7 +42,7 @@ pub struct Runtime {
     pub plugins: &'static [PluginNaming],
 }
 
-use Role::{Abort, Finalize, Init, Step};
+use Role::{Abort, Finalize, Init, Spawn, Step};
 
 const fn plugins(prefix: &'static str, suffix: &'static str, variable: &'static str) -> PluginNaming {
     PluginNaming { prefix, suffix, variable, has_framework: false, frameworks: &[] }
@@ -59,6 +61,10 @@ const MPI: Runtime = Runtime {
         ("MPI_Session_finalize", Finalize),
         ("MPI_Abort", Abort),
         ("PMPI_Abort", Abort),
+        ("MPI_Comm_spawn", Spawn),
+        ("PMPI_Comm_spawn", Spawn),
+        ("MPI_Comm_spawn_multiple", Spawn),
+        ("PMPI_Comm_spawn_multiple", Spawn),
     ],
     api_prefixes: &["MPI_", "PMPI_"],
     allowed_after_finalize: &[

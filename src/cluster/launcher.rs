@@ -1,10 +1,11 @@
 //! Reads a launcher's command line, to see whether its ranks will start out of ptrace's reach, and where the program is.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use ldtrace_model::words::file_name;
-use ldtrace_probes::launchers::{NODE_COUNTS, Obstacle, Options, Role, Starter, lists};
+use ldtrace_probes::launchers::{HOST_FILES, NODE_COUNTS, Obstacle, Options, Role, Starter, lists};
 
 use super::lookup::file_here;
 use super::preload;
@@ -24,10 +25,18 @@ pub enum Reach {
 pub enum Doubt {
     /// The word with this index cannot be read for certain.
     Word(usize),
-    /// With the name of the option, variable or program that was found.
-    Obstacle(String, &'static Obstacle),
+    Obstacle(Sighting),
     /// The library in this variable would be loaded into bash and ldtrace too.
     Preload(&'static str),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub obstacle: &'static Obstacle,
+    /// Of the option, variable or program.
+    pub name: String,
+    /// The words of an option.
+    pub words: Option<Range<usize>>,
 }
 
 fn is_this_host(list: &str) -> bool {
@@ -105,7 +114,7 @@ fn after_wrappers(words: &[String]) -> Result<usize, usize> {
 
 /// A command that starts with a launcher, or with wrappers and then a launcher.
 pub struct LaunchLine {
-    words: Vec<String>,
+    pub words: Vec<String>,
     /// The index of the launcher's own word.
     pub start: usize,
     options: &'static Options,
@@ -117,7 +126,10 @@ pub struct LaunchLine {
 
 impl LaunchLine {
     pub fn of(command: &[OsString]) -> Option<Self> {
-        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        Self::of_words(command.iter().map(|word| word.to_string_lossy().into_owned()).collect())
+    }
+
+    pub fn of_words(words: Vec<String>) -> Option<Self> {
         let (mut places, doubt) = match after_wrappers(&words) {
             Ok(start) => (start..start + 1, None),
             Err(unknown) => (unknown + 1..words.len(), Some(unknown)),
@@ -163,21 +175,26 @@ impl LaunchLine {
             && find_command(&self.words[self.start])
                 .and_then(|path| path.canonicalize().ok())
                 .is_some_and(is_hydra);
-        self.reach_if(has_nodes || uses_srun)
+        let has_host_file = HOST_FILES.iter().any(|name| self.variable(name).is_some());
+        self.reach_if(has_nodes || uses_srun || has_host_file)
     }
 
-    fn reach_if(&self, is_allocated: bool) -> Reach {
+    fn reach_if(&self, is_given_hosts: bool) -> Reach {
         let program = self.program();
         let end = program.unwrap_or(self.words.len());
         let names_other_hosts = |options: &str| {
             self.options_before(end).any(|(name, value)| is_among(options, name) && !is_this_host(value))
         };
-        let stays_here = !is_allocated && !self.has_allocator() && !self.hosts.is_none_or(names_other_hosts);
-        if stays_here || program.is_ok_and(|program| program >= self.words.len()) {
+        let stays_here =
+            !is_given_hosts && !self.has_allocator() && !self.hosts.is_none_or(names_other_hosts);
+        let obstacle = self.obstacles().next();
+        let has_no_program = program.is_ok_and(|program| program >= self.words.len());
+        if stays_here || (has_no_program && obstacle.is_none()) {
             return Reach::Local;
         }
-        let likely = program.ok().or_else(|| self.likely_programs().first().copied()).unwrap_or(end);
-        let doubt = self.obstacle(likely).or_else(|| self.preload(likely)).or(self.doubt.map(Doubt::Word));
+        let doubt = (obstacle.map(Doubt::Obstacle))
+            .or_else(|| self.preloading_variable().map(Doubt::Preload))
+            .or(self.doubt.map(Doubt::Word));
         match (doubt, program) {
             (Some(doubt), _) => Reach::InDoubt(doubt),
             (None, Err(word)) => Reach::InDoubt(Doubt::Word(word)),
@@ -200,41 +217,54 @@ impl LaunchLine {
         })
     }
 
-    fn obstacle(&self, program: usize) -> Option<Doubt> {
-        self.obstacles.iter().find_map(|obstacle| {
-            let mut options = self.options_before(program).map(|(name, _)| name);
-            let option = options.find(|name| is_among(obstacle.options, name));
-            let variable = obstacle.variables.split_whitespace().find(|name| self.variable(name).is_some());
-            let program = self
-                .words
-                .get(program)
-                .map(|word| file_name(word))
-                .filter(|name| lists(obstacle.programs, name));
-            Some(Doubt::Obstacle(option.or(variable).or(program)?.to_owned(), obstacle))
+    /// Where the launcher's own words end, or are likely to.
+    fn end_of_launch(&self) -> usize {
+        let program = self.program().ok().or_else(|| self.likely_programs().first().copied());
+        program.map_or(self.words.len(), |program| program.min(self.words.len()))
+    }
+
+    pub fn obstacles(&self) -> impl Iterator<Item = Sighting> {
+        let end = self.end_of_launch();
+        self.obstacles.iter().flat_map(move |obstacle| {
+            let options = (self.start..).zip(self.options_before(end));
+            let options = options.filter(|(_, (name, _))| is_among(obstacle.options, name));
+            let options = options.map(|(index, (name, _))| {
+                let length = length_of_option(&self.words[index..], self.options).unwrap_or(1);
+                (name, Some(index..self.words.len().min(index + length)))
+            });
+            let variables =
+                obstacle.variables.split_whitespace().filter(|name| self.variable(name).is_some());
+            let program = self.words.get(end).map(|word| file_name(word));
+            let others = variables.chain(program.filter(|name| lists(obstacle.programs, name)));
+            let sightings = options.chain(others.map(|name| (name, None)));
+            sightings.map(move |(name, words)| Sighting { obstacle, name: name.to_owned(), words })
         })
     }
 
-    fn preload(&self, program: usize) -> Option<Doubt> {
-        preload::variable_in_use(self, &self.words[..program]).map(Doubt::Preload)
+    pub fn preloading_variable(&self) -> Option<&'static str> {
+        preload::variable_in_use(self, &self.words[..self.end_of_launch()])
     }
 
-    /// The best guess at each program of a line that is in doubt: the first command in each part that is no option's value.
+    /// The program of each part of the line. After an unknown option, it is the first word that names a command.
     pub fn likely_programs(&self) -> Vec<usize> {
-        let colons = (0..self.words.len()).filter(|&index| self.words[index] == ":");
         let program_after = |start: usize| {
-            let next = |&index: &usize| {
-                let is_option = self.words.get(index)?.starts_with('-');
-                Some(
-                    index
-                        + is_option
-                            .then(|| length_of_option(&self.words[index..], self.options))
-                            .flatten()
-                            .unwrap_or(1),
-                )
-            };
-            let mut places = std::iter::successors(Some(start + 1), next);
-            places.find(|&index| self.words.get(index).is_some_and(|word| find_command(word).is_some()))
+            let (mut index, mut is_sure) = (start + 1, true);
+            loop {
+                let word = self.words.get(index)?;
+                if word.starts_with('-') {
+                    let length = length_of_option(&self.words[index..], self.options);
+                    is_sure &= length.is_some();
+                    index += length.unwrap_or(1);
+                } else if word == ":" {
+                    return None;
+                } else if is_sure || find_command(word).is_some() {
+                    return Some(index);
+                } else {
+                    index += 1;
+                }
+            }
         };
+        let colons = (self.start..self.words.len()).filter(|&index| self.words[index] == ":");
         std::iter::once(self.start).chain(colons).filter_map(program_after).collect()
     }
 }
@@ -302,6 +332,7 @@ mod tests {
         for (command, expected) in [
             ("mpirun -H a --path=/opt tool", "--path"),
             ("mpirun -H a -s ./app", "-s"),
+            ("mpirun --app programs", "--app"),
             ("mpirun -H a /opt/java Hello", "java"),
             ("srun --bcast=/tmp/app ./app", "--bcast"),
             ("env SLURM_BCAST=/tmp/app srun ./app", "SLURM_BCAST"),
@@ -310,7 +341,7 @@ mod tests {
         ] {
             let reach = line(command).unwrap().reach_if(false);
             assert!(
-                matches!(&reach, Reach::InDoubt(Doubt::Obstacle(name, _)) if name == expected),
+                matches!(&reach, Reach::InDoubt(Doubt::Obstacle(sighting)) if sighting.name == expected),
                 "{reach:?}"
             );
         }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 const MAX_HOST_RANGES: usize = 8;
 /// A slow launch on one host may hide this much of the difference between two clocks.
 const HIDDEN_SKEW_NS: u64 = 1_000_000_000;
-const UNKNOWN_SIZE: &str = "the number of ranks is not known, so one that left no file would not be missed";
+const UNKNOWN_SIZE: &str = "any rank that left no file, as the launcher does not tell its ranks their number";
 
 pub struct Part {
     pub head: Head,
@@ -100,13 +100,11 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     whole.warn_of_mixed_builds();
     whole.failures = fate::lines(&whole.fates, &whole.processes, skew_ns);
     whole.drop_repeated_gaps();
-    let remote = whole.unseen_ranks.take();
-    whole.note_missing_ranks();
-    let unseen = whole.unseen_ranks.take().or(remote).into_iter().chain(unfinished);
+    let uncounted = (has_ranks && whole.rank_count.is_none()).then(|| UNKNOWN_SIZE.into());
+    let unseen = [whole.note_on_absent_ranks(), whole.unseen_ranks.take(), unfinished, uncounted]
+        .into_iter()
+        .flatten();
     whole.unseen_ranks = unseen.reduce(|first, second| format!("{first}; {second}"));
-    if has_ranks && whole.rank_count.is_none() {
-        whole.not_seen.insert(0, UNKNOWN_SIZE.into());
-    }
     let failure = endings.iter().flatten().find(|ending| !ending.is_success()).copied();
     whole.ending = failure
         .or((whole.unseen_ranks.is_none() && endings.iter().all(Option::is_some))

@@ -3,11 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use ldtrace_ui::shell_word;
-
-use super::launcher::{Doubt, LaunchLine};
-use super::preload;
-use crate::collect::privacy::Secrets;
+use super::launcher::LaunchLine;
 
 /// A host that cannot see ldtrace must still run the program. `$0` is ldtrace, and `$1` how many words follow it.
 /// It sets no variable, since the job may export one of any name.
@@ -32,46 +28,4 @@ pub fn around_program(
     let script = [IF_PRESENT, if line.is_srun() { AS_SLURM_WOULD } else { "" }, ON_PATH_OR_HERE].concat();
     let script = [script.into(), std::env::current_exe()?.into(), own.len().to_string().into()];
     Ok([launcher, &naming, options, &shell.map(Into::into), &script, own, rank].concat())
-}
-
-/// Why the command was left as it is, and what the user should run.
-pub fn advice(line: &LaunchLine, command: &[OsString], doubt: &Doubt) -> String {
-    let shown =
-        Secrets::of_own_environment().command_line(command.iter().map(|word| word.as_encoded_bytes()));
-    let words: Vec<_> = shown.iter().map(|word| word.to_str().into_owned()).collect();
-    let (programs, tracer) = (line.likely_programs(), tracer());
-    let (reason, remedy) = match doubt {
-        &Doubt::Word(word) => (
-            format!("ldtrace cannot read `{}` for certain", shell_word(&words[word])),
-            by_hand(&words, &programs).unwrap_or_else(|| format!("put `{tracer}` in front of each program")),
-        ),
-        Doubt::Obstacle(name, obstacle) => (format!("`{name}` {}", obstacle.effect), obstacle.remedy.into()),
-        Doubt::Preload(name) => (
-            format!("{name} would apply to ldtrace too"),
-            with_own_preload(line, &words, &programs).unwrap_or_else(|| {
-                format!(
-                    "keep it from the launcher, and put `{tracer} env {name}=...` in front of each program"
-                )
-            }),
-        ),
-    };
-    format!("ranks on other hosts were not traced, because {reason}; {remedy}")
-}
-
-/// By its whole path, since neither ssh nor `--export=NONE` passes `PATH` on.
-fn tracer() -> String {
-    let path = std::env::current_exe().unwrap_or_else(|_| "ldtrace".into());
-    format!("{} run -o job.ldtrace --", shell_word(&path.to_string_lossy()))
-}
-
-fn by_hand(words: &[String], programs: &[usize]) -> Option<String> {
-    let mut words: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
-    programs.iter().for_each(|&program| words[program] = format!("{} {}", tracer(), words[program]));
-    (!programs.is_empty()).then(|| format!("run: {}", words.join(" ")))
-}
-
-fn with_own_preload(line: &LaunchLine, words: &[String], programs: &[usize]) -> Option<String> {
-    let &[program] = programs else { return None };
-    let (launch, env) = preload::moved_to_program(line, &words[..program])?;
-    by_hand(&[&launch, &env, &words[program..]].concat(), &[launch.len()])
 }

@@ -12,14 +12,17 @@ use super::output::{TraceFile, fresh_name};
 use super::say;
 use crate::cli::{self, Run};
 use crate::cluster::launcher::{LaunchLine, Reach};
-use crate::cluster::{folder, lookup, placement, wrap};
+use crate::cluster::{advice, folder, lookup, placement, wrap};
 use crate::supervisor;
 
 /// The ranks' own timeouts come first, since only they can see the ranks.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(15);
 
 pub enum Mode {
-    Whole,
+    Whole {
+        /// The command is a launcher's, which seems to keep its ranks on this host.
+        is_launch: bool,
+    },
     Rank(Placement),
     Launcher {
         folder: PathBuf,
@@ -59,8 +62,8 @@ pub fn choose(options: &Run) -> anyhow::Result<(Mode, Plan)> {
     let line = line.filter(|_| !command.iter().any(is_ldtrace));
     let mode = match line.as_ref().map(|line| (line, line.reach())) {
         Some((line, Reach::Remote { program })) => return around_ranks(options, line, program),
-        Some((line, Reach::InDoubt(doubt))) => Mode::Blind { advice: wrap::advice(line, command, &doubt) },
-        _ => Mode::Whole,
+        Some((_, Reach::InDoubt(doubt))) => Mode::Blind { advice: advice::for_doubt(command, &doubt) },
+        local => Mode::Whole { is_launch: local.is_some() },
     };
     Ok((mode, unchanged(options, TraceFile::open(options.output.as_deref(), &command[0])?)))
 }

@@ -12,6 +12,7 @@ use super::recording::Recording;
 use super::run_job::Recorded;
 use super::run_mode::Mode;
 use crate::cli::Run;
+use crate::cluster::advice;
 
 /// Slurm drops the output that it has not yet passed on when a rank aborts.
 const TIME_TO_FORWARD: Duration = Duration::from_millis(100);
@@ -81,7 +82,12 @@ impl<'a> Reporter<'a> {
                 report.failures.clear();
                 report.stacks.clear();
             }
-            Mode::Whole => {}
+            Mode::Whole { is_launch } => {
+                if let Some(unseen) = report.unseen_ranks.as_mut().filter(|_| *is_launch) {
+                    *unseen +=
+                        &format!("; if they ran on other hosts, {}", advice::remedy(&self.options.command));
+                }
+            }
         }
     }
 }

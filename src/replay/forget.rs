@@ -62,6 +62,13 @@ impl Job {
     /// Changes the indices of the processes that are left.
     pub fn forget_old_processes(&mut self) {
         let is_kept = self.processes_to_keep();
+        for (index, standing) in self.standings().into_iter().enumerate() {
+            if !is_kept[index] && standing.rank().is_some() {
+                for ancestor in self.ancestors(index).collect::<Vec<_>>() {
+                    self.processes[ancestor].has_forgotten_ranks = true;
+                }
+            }
+        }
         let mut next = 0..;
         let new_indices: Vec<_> =
             is_kept.iter().map(|&is_kept| is_kept.then(|| next.next()).flatten()).collect();
@@ -84,10 +91,12 @@ impl Job {
         let mut over: Vec<_> = self.processes.iter().enumerate().filter(|(_, it)| it.is_over()).collect();
         let mut keep = |&(index, _): &(usize, &Process)| is_kept[index] = true;
         over.iter().take(FIRST_KEPT).for_each(&mut keep);
-        let suspects: [fn(&Process) -> bool; 3] = [
+        let suspects: [fn(&Process) -> bool; 5] = [
             |process| process.fatal_fault().is_some(),
             |process| process.image.is_remarkable() || process.bad_exec.is_some(),
             |process| process.acted_as_rank && process.has_failed(),
+            |process| process.has_spawned,
+            Process::is_launcher,
         ];
         for is_suspect in suspects {
             over.iter().filter(|(_, process)| is_suspect(process)).take(SUSPECTS_KEPT).for_each(&mut keep);

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use ldtrace_model::event::{Binding, Call, Ending, Event, EventKind, Gap, Program, Wait};
 use ldtrace_model::tables::{LibraryId, Tables};
 use ldtrace_model::{Pid, Text, Tid};
+use ldtrace_probes::launchers;
+use ldtrace_probes::runtimes::Role;
 use rustc_hash::FxHashMap;
 
 use super::callbacks::Callbacks;
@@ -35,6 +37,12 @@ pub struct Process {
     pub gaps: Vec<(Text, Gap)>,
     /// It initialized a runtime that only ranks do.
     pub acted_as_rank: bool,
+    /// It had the launcher start more ranks.
+    pub has_spawned: bool,
+    /// One of its programs was to start a launcher's daemon, as ssh is.
+    pub was_given_a_daemon: bool,
+    /// Ranks below it ended long ago, and were dropped.
+    pub has_forgotten_ranks: bool,
     pub has_own_program: bool,
     /// Kept after an exec only if the child had started threads.
     pub forked: Option<Forked>,
@@ -100,6 +108,9 @@ impl Process {
             loads: Vec::new(),
             gaps: Vec::new(),
             acted_as_rank: false,
+            has_spawned: false,
+            was_given_a_daemon: false,
+            has_forgotten_ranks: false,
             has_own_program: false,
             forked: None,
             bad_exec: None,
@@ -132,6 +143,10 @@ impl Process {
 
     pub fn is_ldtrace(&self) -> bool {
         self.name() == env!("CARGO_PKG_NAME")
+    }
+
+    pub fn is_launcher(&self) -> bool {
+        self.has_own_program && launchers::starts_ranks(&self.name())
     }
 
     pub fn ending(&self) -> Option<Ending> {
@@ -169,6 +184,8 @@ impl Process {
         match &event.kind {
             EventKind::Exec(program) => {
                 (self.program, self.has_own_program) = (program.clone(), true);
+                self.was_given_a_daemon |=
+                    program.arguments.iter().skip(1).any(|it| launchers::names_a_daemon(&it.to_str()));
                 self.loads.clear();
                 *image = Image { libraries: image.libraries.after_exec(), ..Image::default() };
                 self.forked.take_if(|forked| forked.started_threads.is_empty());
@@ -177,6 +194,7 @@ impl Process {
                 let invocation = Rc::new(Invocation { call: call.clone(), at: moment });
                 calls.enter(&invocation);
                 self.acted_as_rank |= image.runtimes.enter(&invocation, &image.libraries);
+                self.has_spawned |= invocation.runtime_function().is_some_and(|it| it.role == Role::Spawn);
                 image.libraries.enter(&invocation);
                 image.destructions.enter(&invocation);
                 if matches!(call, Call::Exit { .. }) {

@@ -88,7 +88,7 @@ impl Runtimes {
                 Some(earlier) => *earlier = invocation.clone(),
                 None => self.inits.push(invocation.clone()),
             },
-            Role::Finalize | Role::Step => {}
+            Role::Finalize | Role::Step | Role::Spawn => {}
         }
         function.role == Role::Init && function.runtime.makes_a_rank
     }

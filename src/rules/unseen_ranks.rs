@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use ldtrace_model::report::{RankList, Role, left_no_trace, missing_ranks};
 use ldtrace_model::trace::Head;
-use ldtrace_probes::launchers;
+use ldtrace_probes::launchers::{self, SCHEDULER_HOSTS};
+use ldtrace_ui::shell_word;
 
 use crate::replay::{Job, Process, Standing};
 
 const QUESTIONS: [&str; 7] = ["--version", "-version", "-V", "--help", "-h", "--usage", "-info"];
+const SPAWNED: &str = "the ranks that MPI_Comm_spawn started";
 
 /// How many ranks the launcher told its ranks that there are.
 pub fn rank_count(head: &Head, job: &Job, standings: &[Standing]) -> Option<u32> {
@@ -17,62 +19,92 @@ pub fn rank_count(head: &Head, job: &Job, standings: &[Standing]) -> Option<u32>
     let is_launched = head.attached.is_some()
         || head.placement.is_some()
         || standings.iter().any(|it| it.role == Role::Launcher);
-    members
-        .filter_map(|(process, _)| size_told_to(process))
-        .max()
-        .filter(|_| is_launched && head.core.is_none() && job.forgotten == 0)
+    let is_whole = head.core.is_none() && !job.processes.iter().any(|process| process.has_forgotten_ranks);
+    members.filter_map(|(process, _)| size_told_to(process)).max().filter(|_| is_launched && is_whole)
 }
 
 fn size_told_to(process: &Process) -> Option<u32> {
     launchers::SIZE_VARIABLES.iter().find_map(|name| process.program.variable(name)?.to_str().parse().ok())
 }
 
-fn is_launcher(process: &Process) -> bool {
-    process.has_own_program && launchers::starts_ranks(&process.name())
+/// What was seen below one launcher. Every launch counts its ranks from 0, so each is judged alone.
+#[derive(Default)]
+struct Launch {
+    is_idle: bool,
+    ranks: Vec<u32>,
+    size: Option<u32>,
+    has_other_hosts: bool,
+    has_spawned: bool,
 }
 
-/// What the job's list of ranks cannot show.
+/// Which ranks ran out of reach of this ldtrace, and how to trace them.
 pub fn by_launch(head: &Head, job: &Job, standings: &[Standing]) -> Option<String> {
-    if head.core.is_some() || job.forgotten > 0 {
+    if head.core.is_some() {
         return None;
     }
-    by_idle_launcher(head, job, standings).or_else(|| of_one_of_several_launches(job, standings))
+    let unseen = launches(job, standings).into_iter().find_map(|(index, launch)| {
+        let launcher = &job.processes[index];
+        Some(launch.unseen(launcher)? + &remedy(head, launcher))
+    });
+    // The launcher starts them, and is outside a rank's ldtrace.
+    let has_spawned = head.placement.is_some() && job.processes.iter().any(|process| process.has_spawned);
+    unseen.or(has_spawned.then(|| format!("{SPAWNED}, as no ldtrace stands in front of them")))
 }
 
-/// Every launch counts its ranks from 0, so one's would stand in for another's.
-fn of_one_of_several_launches(job: &Job, standings: &[Standing]) -> Option<String> {
-    let launch_of = |index: usize| {
-        let launcher = job.ancestors(index).find(|&ancestor| is_launcher(&job.processes[ancestor]))?;
-        Some((launcher, size_told_to(&job.processes[index])?))
-    };
-    let mut launches: BTreeMap<_, Vec<u32>> = BTreeMap::new();
-    for (index, standing) in standings.iter().enumerate() {
-        if let Some(launch) = standing.family.and_then(|_| launch_of(index)) {
-            launches.entry(launch).or_default().extend(standing.rank());
+/// By the index of the launcher.
+fn launches(job: &Job, standings: &[Standing]) -> BTreeMap<usize, Launch> {
+    let mut launches: BTreeMap<_, Launch> = BTreeMap::new();
+    for (index, (process, standing)) in job.processes.iter().zip(standings).enumerate() {
+        let launcher = job.ancestors(index).find(|&ancestor| job.processes[ancestor].is_launcher());
+        let is_agent = launcher.is_some() && process.was_given_a_daemon;
+        if let Some(launch) = launcher.and_then(|launcher| launches.get_mut(&launcher)) {
+            launch.has_other_hosts |= is_agent;
+            launch.has_spawned |= process.has_spawned;
+            launch.ranks.extend(standing.rank());
+            launch.size = launch.size.max(standing.family.and_then(|_| size_told_to(process)));
+        }
+        if process.is_launcher() && !(is_agent || is_only_asked(process) || process.has_forgotten_ranks) {
+            let mut names = process.program.environment.iter().map(|(name, _)| name.to_str());
+            let has_other_hosts = names.any(|name| SCHEDULER_HOSTS.contains(&&*name));
+            let is_idle = standing.role != Role::Launcher;
+            launches.insert(index, Launch { is_idle, has_other_hosts, ..Launch::default() });
         }
     }
-    launches.iter().filter(|_| launches.len() > 1).find_map(|(&(launcher, size), present)| {
-        let (launcher, missing) = (&job.processes[launcher], missing_ranks(size, present.iter().copied()));
-        let ranks = format!("{} of {} (pid {})", RankList(&missing), launcher.name(), launcher.pid);
-        (!missing.is_empty()).then(|| left_no_trace(ranks))
-    })
+    launches
 }
 
-fn by_idle_launcher(head: &Head, job: &Job, standings: &[Standing]) -> Option<String> {
-    let is_launching = |process: &Process| {
-        let is_question =
-            process.program.arguments.get(1).is_none_or(|word| QUESTIONS.contains(&&*word.to_str()));
-        is_launcher(process) && !is_question
-    };
-    let mut idle =
-        job.processes.iter().zip(standings).filter(|(_, standing)| standing.role != Role::Launcher);
-    let (launcher, _) = idle.find(|(process, _)| is_launching(process))?;
-    let remedy = match head.attached {
-        Some(_) => "under Slurm, run: srun --jobid=JOB --overlap ldtrace attach",
-        None => "put `ldtrace run --` right in front of srun or mpirun, or of the program that they start",
-    };
-    Some(format!(
-        "{} started no rank within ptrace's reach, so nothing is known of its ranks; {remedy}",
-        launcher.name()
-    ))
+fn is_only_asked(launcher: &Process) -> bool {
+    launcher.program.arguments.get(1).is_none_or(|word| QUESTIONS.contains(&&*word.to_str()))
+}
+
+impl Launch {
+    fn unseen(&self, launcher: &Process) -> Option<String> {
+        let name = launcher.name();
+        let missing = missing_ranks(self.size.unwrap_or(0), self.ranks.iter().copied());
+        if self.is_idle {
+            Some(format!("{name} started no rank within ptrace's reach, so nothing is known of its ranks"))
+        } else if !missing.is_empty() {
+            Some(left_no_trace(format!("{} of {name} (pid {})", RankList(&missing), launcher.pid)))
+        } else if self.has_other_hosts && self.size.is_none() {
+            Some(format!("the ranks that {name} started on other hosts"))
+        } else {
+            (self.has_other_hosts && self.has_spawned).then(|| format!("{SPAWNED} on other hosts"))
+        }
+    }
+}
+
+/// A launcher that is the command itself gets its advice from `run`, which can look at files.
+fn remedy(head: &Head, launcher: &Process) -> String {
+    let arguments = &launcher.program.arguments;
+    let is_read = launchers::has_readable_line(&launcher.name());
+    if head.attached.is_some() {
+        "; under Slurm, run: srun --jobid=JOB --overlap ldtrace attach".into()
+    } else if !is_read {
+        "; put `ldtrace run --` right in front of srun or mpirun, or of the program that they start".into()
+    } else if head.command.ends_with(arguments) {
+        String::new()
+    } else {
+        let words: Vec<_> = arguments.iter().map(|word| shell_word(&word.to_str())).collect();
+        format!("; where the job starts it, run: ldtrace run -- {}", words.join(" "))
+    }
 }

@@ -170,10 +170,33 @@ fn a_file_without_its_end_withholds_the_verdict() {
 }
 
 #[test]
-fn an_unknown_number_of_ranks_is_mentioned() {
+fn an_unknown_number_of_ranks_withholds_the_verdict_only_on_a_folder() {
+    let (scratch, launcher) = (Scratch::new(), ["mpirun.mpich", "-pmi-port", "-n", "2"]);
+    assert!(per_rank(&scratch, &launcher, &["true"]).status.success());
+    let text = scratch.report_text();
+    assert!(text.contains("any rank that left no file") && text.contains("no verdict"), "{text}");
+    let whole = Scratch::new().trace(&[&launcher[..], &["true"]].concat());
+    assert!(whole.stderr.contains("nothing wrong found"), "{whole:#?}");
+}
+
+#[test]
+fn spawned_ranks_withhold_the_verdict_unless_they_were_traced() {
+    let (scratch, launcher) = (built_by("mpicc.openmpi", &["mpi_spawn"]), ["mpirun.openmpi", "-n", "1"]);
+    assert!(per_rank(&scratch, &launcher, &["./mpi_spawn"]).status.success());
+    let text = scratch.report_text();
+    assert!(text.contains("MPI_Comm_spawn started") && text.contains("no verdict"), "{text}");
+    let whole = scratch.ldtrace(&[&["run", "-o", "whole", "--"], &launcher[..], &["./mpi_spawn"]].concat());
+    assert!(whole.stderr.contains("nothing wrong found in 3 processes"), "{whole:#?}");
+}
+
+#[test]
+fn a_launcher_without_ranks_is_remembered_among_thousands_of_processes() {
     let scratch = Scratch::new();
-    assert!(per_rank(&scratch, &["mpirun.mpich", "-pmi-port", "-n", "2"], &["true"]).status.success());
-    assert!(scratch.report_text().contains("the number of ranks is not known"));
+    scratch.sh("cp /bin/true srun");
+    let churn = "for count in $(seq 2500); do (:); done";
+    let outcome = scratch.trace(&["sh", "-c", &format!("{churn}; ./srun -N2 app; {churn}")]);
+    assert!(outcome.stderr.contains("ended long before"), "{outcome:#?}");
+    assert!(outcome.stderr.contains("run: ldtrace run -- ./srun -N2 app\n"), "{outcome:#?}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ pub type Step<'a> = (&'a str, &'a str, &'a [&'a str]);
 
 /// `by_host` runs a program with another copy of its library on the second host.
 fn prepare(mpi: &str) -> Scratch {
-    let scratch = built_by(&format!("mpicc.{mpi} -g -pthread"), &["mpi_rank_fails"]);
+    let scratch = built_by(&format!("mpicc.{mpi} -g -pthread"), &["mpi_rank_fails", "mpi_spawn"]);
     scratch.write(
         "hang.c",
         "#include <pthread.h>\npthread_mutex_t lock; int main(void) { for (;;) pthread_mutex_lock(&lock); }",
@@ -100,7 +100,7 @@ fn other_ways_to_launch_on_slurm() {
         (
             "script",
             "ldtrace run -- sh -c 'srun -N2 true; true'",
-            &["no verdict", "srun started no rank within"],
+            &["no verdict", "srun started no rank within", "run: ldtrace run -- srun -N2 true\n"],
         ),
         (
             "wrapped",
@@ -150,7 +150,7 @@ fn other_ways_to_launch_on_slurm() {
 /// Runs the command that ldtrace advises for this one.
 fn as_advised(command: &str) -> String {
     format!(
-        "{{ {command} 2>advice; cat advice; sed -n 's/.*; run: //p' advice >advised.sh; sh advised.sh && ldtrace report job.ldtrace; }}"
+        "{{ {command} 2>advice; cat advice; sed -n 's/.* run: //p' advice >advised.sh; rm -rf job.ldtrace; sh advised.sh && ldtrace report job.ldtrace; }}"
     )
 }
 
@@ -158,6 +158,7 @@ fn as_advised(command: &str) -> String {
 fn a_wrapped_task_is_as_slurm_would_start_it() {
     let scratch = Scratch::new();
     scratch.write("name.c", "#include <stdio.h>\nint main(int count, char **words) { puts(*words); }");
+    scratch.write("programs", "# ranks and commands\n0 echo 'first  of' %t\n\t1-1\t./bin/name\n");
     scratch.write("crash.c", "int main(void) { return *(volatile int *)0; }");
     scratch.sh(
         "mkdir bin; gcc name.c -o bin/name; gcc -g -Wl,--build-id=0x0123456789abcdef crash.c -o crash
@@ -180,8 +181,13 @@ fn a_wrapped_task_is_as_slurm_would_start_it() {
         ),
         (
             "copied",
-            "ldtrace run -- env SLURM_BCAST=$PWD/copy srun ./bin/name",
-            &["/copy\n", "sbcast", "no verdict"],
+            &as_advised("ldtrace run -- env SLURM_BCAST=$PWD/copy srun ./bin/name"),
+            &["/copy\n", "no verdict", "/bin/name\n", "nothing wrong"],
+        ),
+        (
+            "table",
+            &as_advised("ldtrace run -- srun -N2 --multi-prog programs"),
+            &["takes the programs from a file", "no verdict", "nothing wrong found in 2 processes"],
         ),
         ("debug", "ldtrace run --debug-dir debug -- srun ./crash", &["main crash.c:1"]),
         (
@@ -198,12 +204,17 @@ fn a_wrapped_task_is_as_slurm_would_start_it() {
 #[test]
 fn open_mpi_on_two_hosts() {
     const MPIRUN: &str = "mpirun.openmpi --host 10.99.0.1,10.99.0.2";
+    // Its one rank is on this host, which has no room for another.
+    const SPAWN: &str = "mpirun.openmpi --host 10.99.0.1:1,10.99.0.2:1 -n 1 ./mpi_spawn";
     let run = |options: &str, program: &str| format!("ldtrace run {options} -- {MPIRUN} {program}");
     let scratch = prepare("openmpi");
     scratch.write("profile.c", "#include <mpi.h>\n#include <stdio.h>\nvoid *world = MPI_COMM_WORLD;\nint MPI_Finalize(void) { puts(\"profiled\"); return PMPI_Finalize(); }");
+    scratch.write("hosts", "10.99.0.1 slots=1\n10.99.0.2 slots=1\n");
+    scratch
+        .write("parts", "# one on each\n--host 10.99.0.1 -n 1 true\n\n--host 10.99.0.2 -n 1 echo second\n");
+    scratch.sh("mkdir tools; cp /bin/true tools/tool; cp /bin/echo java");
     scratch.write("brief.c", "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }");
-    scratch.write("spawn.c", "#include <mpi.h>\n#include <unistd.h>\nint main(void) { MPI_Comm children; MPI_Init(0, 0); MPI_Comm_get_parent(&children); if (children != MPI_COMM_NULL) __builtin_trap();\nMPI_Comm_spawn(\"./spawn\", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, MPI_ERRCODES_IGNORE); pause(); }");
-    scratch.sh("gcc -shared -fPIC $(mpicc.openmpi --showme:compile) profile.c -o libprofile.so; for name in brief spawn; do mpicc.openmpi $name.c -o $name; done");
+    scratch.sh("gcc -shared -fPIC $(mpicc.openmpi --showme:compile) profile.c -o libprofile.so; mpicc.openmpi brief.c -o brief");
     let steps: [Step; _] = [
         (
             "healthy",
@@ -218,9 +229,21 @@ fn open_mpi_on_two_hosts() {
             &["nothing wrong found"],
         ),
         (
+            "variable",
+            "OMPI_MCA_orte_default_hostfile=hosts ldtrace run -- mpirun.openmpi -n 2 true",
+            &["each gets an ldtrace", "nothing wrong found in 2 processes"],
+        ),
+        (
             "hidden",
-            "printf '10.99.0.1 slots=1\\n10.99.0.2 slots=1\\n' >hosts; OMPI_MCA_orte_default_hostfile=hosts ldtrace run -- mpirun.openmpi -n 2 true",
-            &["rank 1 left no trace", "no verdict"],
+            &as_advised("ldtrace run -- mpirun.openmpi --mca orte_default_hostfile hosts -n 2 true"),
+            &["rank 1 of mpirun.openmpi", "no verdict", "nothing wrong found in 2 processes"],
+        ),
+        ("path", &as_advised(&run("", "--path $PWD/tools tool")), &["no verdict", "nothing wrong found in 2"]),
+        ("file", &as_advised("ldtrace run -- mpirun.openmpi --app parts"), &["no verdict", "nothing wrong found in 2"]),
+        (
+            "java",
+            &format!("{{ {MPIRUN} ./java 'a b' >plain; {} >traced; grep -cxFf plain traced; cat traced; }}", as_advised(&run("", "./java 'a b'"))),
+            &["4\n-", "no verdict", "nothing wrong found in 2"],
         ),
         ("hang", &run("--timeout 1", "./hang"), &["error[deadlock]", "status 124"]),
         (
@@ -233,10 +256,13 @@ fn open_mpi_on_two_hosts() {
             &format!("ldtrace run -- sh -c 'mpirun.openmpi -n 2 true; {MPIRUN} true'"),
             &["rank 1 of mpirun.openmpi (pid", "no verdict"],
         ),
+        ("spawn", &format!("ldtrace run -- {SPAWN} crash"), &["MPI_Comm_spawn", "no verdict"]),
+        ("spawn_in_script", &format!("ldtrace run -- sh -c '{SPAWN}; true'"), &["MPI_Comm_spawn", "no verdict"]),
         (
-            "spawn",
-            "ldtrace run -- mpirun.openmpi --host 10.99.0.1:1,10.99.0.2:2 -n 2 ./spawn",
-            &["MPI_Comm_spawn", "no verdict"],
+            "uncounted",
+            "ldtrace run -- sh -c 'mpirun.mpich -pmi-port -iface link0 -launcher rsh -launcher-exec ./remote -hosts 10.99.0.1,10.99.0.2 -n 2 true &
+                sleep 2'",
+            &["started on other hosts", "no verdict"],
         ),
         ("local", "ldtrace run -- mpirun.openmpi --timeout 50 -n 2 true -f input", &["nothing wrong found"]),
     ];

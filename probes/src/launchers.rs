@@ -134,7 +134,7 @@ pub enum Remedy {
     /// In the program's place is a file whose lines hold ranks and a command. A copy of it gets ldtrace.
     EditTable,
     /// The option's file holds a part of the command on each line, and those move to the command.
-    InlineFile,
+    InlineFile { comments: &'static [&'static str] },
 }
 
 const fn obstacle(options: &'static str, effect: &'static str, remedy: Remedy) -> Obstacle {
@@ -165,7 +165,8 @@ const SRUN_OBSTACLES: &[Obstacle] = &[
 ];
 
 const MPIRUN_OBSTACLES: &[Obstacle] = &[
-    obstacle("app configfile", "takes the programs from a file", Remedy::InlineFile),
+    obstacle("app", "takes the programs from a file", Remedy::InlineFile { comments: &["#", "//"] }),
+    obstacle("configfile", "takes the programs from a file", Remedy::InlineFile { comments: &["#"] }),
     obstacle("path", "changes where the program is found", Remedy::FindInFolders),
     copying("s preload-binary"),
     Obstacle { programs: "java", ..obstacle("", "gets more arguments from Open MPI", Remedy::StandIn) },
@@ -282,7 +283,33 @@ pub fn has_readable_line(program: &str) -> bool {
     Starter::named(program).is_some_and(|starter| matches!(starter.role, Role::Launcher { .. }))
 }
 
+/// Whether a launcher with these arguments only prints its help or its version.
+pub fn is_only_asked(launcher: &str, arguments: &[&str]) -> bool {
+    // The others read a job from their input, and give letters other meanings.
+    let is_plain = has_readable_line(launcher);
+    let is_question = |word: &&str| {
+        lists("--version -version --help --usage -info", word) || (is_plain && lists("-V -h", word))
+    };
+    arguments.iter().take_while(|word| word.starts_with('-')).any(is_question)
+        || (is_plain && arguments.is_empty())
+}
+
 /// Whether a program of this name is a launcher, a shell or a wrapper.
 pub fn only_starts_others(program: &str) -> bool {
     Starter::named(program).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_on_standard_input_is_no_question() {
+        assert!(is_only_asked("mpirun", &[]));
+        assert!(is_only_asked("mpirun", &["--allow-run-as-root", "--version"]));
+        assert!(is_only_asked("sbatch", &["--help"]));
+        assert!(!is_only_asked("mpirun", &["./app", "--help"]));
+        assert!(!is_only_asked("sbatch", &[]));
+        assert!(!is_only_asked("qsub", &["-V", "job.sh"]));
+    }
 }

@@ -9,14 +9,15 @@ use ldtrace_ui::shell_word;
 
 use super::launcher::{Doubt, LaunchLine, Sighting};
 use super::preload;
-use crate::collect::privacy::Secrets;
+use crate::collect::privacy::{Secrets, start_of_partial};
 
+const FOLDER: &str = "job.ldtrace";
 const STAND_IN_FOLDER: &str = "ldtrace-bin";
 const EDITED_TABLE: &str = "ldtrace-programs.conf";
 
 /// Why the command was left as it is, and what to run instead.
 pub fn for_doubt(command: &[OsString], doubt: &Doubt) -> String {
-    let words = without_secrets(command);
+    let words = without_secrets(command.iter().map(|word| word.as_encoded_bytes()));
     let reason = match doubt {
         &Doubt::Word(word) => format!("ldtrace cannot read `{}` for certain", shell_word(&words[word])),
         Doubt::Obstacle(Sighting { name, obstacle, .. }) => format!("`{name}` {}", obstacle.effect),
@@ -27,7 +28,7 @@ pub fn for_doubt(command: &[OsString], doubt: &Doubt) -> String {
 
 /// For a command that starts with a launcher.
 pub fn remedy(command: &[OsString]) -> String {
-    let line = LaunchLine::of_words(without_secrets(command));
+    let line = LaunchLine::of(command);
     let preloading = line.as_ref().and_then(LaunchLine::preloading_variable);
     line.and_then(exact_remedy).unwrap_or_else(|| match preloading {
         Some(name) => {
@@ -40,47 +41,74 @@ pub fn remedy(command: &[OsString]) -> String {
     })
 }
 
-fn without_secrets(command: &[OsString]) -> Vec<String> {
-    let words =
-        Secrets::of_own_environment().command_line(command.iter().map(|word| word.as_encoded_bytes()));
+fn without_secrets<'a>(words: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<String> {
+    let words = Secrets::of_own_environment().command_line(words);
     words.iter().map(|word| word.to_str().into_owned()).collect()
 }
 
-/// By its whole path, since neither ssh nor `--export=NONE` passes `PATH` on.
+/// What may not be printed becomes a variable, without which a shell refuses to run another job in this one's place.
+/// Also returns those variables.
+fn quoted(words: &[String]) -> (Vec<String>, Vec<String>) {
+    let mut variables = Vec::new();
+    let kept = without_secrets(words.iter().map(String::as_bytes));
+    let quoted = words.iter().zip(kept).map(|(word, kept)| {
+        let Some(start) = start_of_partial(&kept).filter(|_| *word != kept && word != ":") else {
+            return shell_word(word);
+        };
+        let variable = format!("REST{}", variables.len() + 1);
+        let start = if start.is_empty() { String::new() } else { shell_word(start) };
+        let word = format!("{start}\"${{{variable}:?}}\"");
+        variables.push(variable);
+        word
+    });
+    (quoted.collect(), variables)
+}
+
+/// With whole paths: neither ssh nor `--export=NONE` passes `PATH` on, and ranks may start in other folders.
 fn tracer() -> String {
-    let path = std::env::current_exe().unwrap_or_else(|_| "ldtrace".into());
-    format!("{} run -o job.ldtrace --", shell_word(&path.to_string_lossy()))
+    let paths = [(std::env::current_exe(), "ldtrace"), (std::path::absolute(FOLDER), FOLDER)];
+    let [own, folder] =
+        paths.map(|(path, name)| shell_word(&path.unwrap_or_else(|_| name.into()).to_string_lossy()));
+    format!("{own} run -o {folder} --")
 }
 
 fn exact_remedy(line: LaunchLine) -> Option<String> {
     let (line, env) = without_preload(with_file_inlined(line)?)?;
     let programs = Some(line.likely_programs()).filter(|programs| !programs.is_empty())?;
-    let mut rewrite = Rewrite {
-        words: line.words.iter().map(|word| shell_word(word)).collect(),
-        tracer: Vec::from_iter([tracer()].into_iter().chain(env.iter().map(|word| shell_word(word))))
-            .join(" "),
-        preparations: Vec::new(),
-        programs,
-    };
+    let (mut words, mut variables) = quoted(&[&line.words[..], &env].concat());
+    let tracer = [vec![tracer()], words.split_off(line.words.len())].concat().join(" ");
+    let mut rewrite = Rewrite { words, tracer, preparations: Vec::new(), programs };
     let mut conditions = Vec::new();
     for sighting in line.obstacles() {
-        conditions.extend(sighting.obstacle.condition);
+        conditions.extend(sighting.obstacle.condition.map(str::to_owned));
         rewrite.apply(&line, &sighting);
     }
     conditions.dedup();
-    Some(conditions.iter().map(|it| format!("{it}, and ")).collect::<String>() + "run: " + &rewrite.finish())
+    let command = rewrite.finish();
+    variables.retain(|variable| command.contains(&format!("{{{variable}:?}}")));
+    if !variables.is_empty() {
+        conditions.push(format!("set {} to what is left out here as private or long", variables.join(", ")));
+    }
+    Some(conditions.iter().map(|it| format!("{it}, and ")).collect::<String>() + "run: " + &command)
 }
 
 /// A line that takes its parts from a file, with those parts in the option's place.
 fn with_file_inlined(line: LaunchLine) -> Option<LaunchLine> {
-    let option = line.obstacles().find(|it| it.obstacle.remedy == Remedy::InlineFile).and_then(|it| it.words);
-    let Some(option) = option else { return Some(line) };
+    let found = line.obstacles().find_map(|sighting| match sighting.obstacle.remedy {
+        Remedy::InlineFile { comments } => Some((sighting.words?, comments)),
+        _ => None,
+    });
+    let Some((option, comments)) = found else { return Some(line) };
     let text = std::fs::read_to_string(value_of(&line.words[option.clone()])?).ok()?;
-    let mut parts: Vec<_> = text.lines().map(shlex::split).collect::<Option<_>>()?;
-    parts.retain(|part| !part.is_empty());
+    // Launchers know no quotes.
+    let parts = text.lines().map(|part| {
+        let end = comments.iter().filter_map(|comment| part.find(comment)).min().unwrap_or(part.len());
+        Vec::from_iter(part[..end].split_whitespace())
+    });
+    let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
     let mut words = line.words;
     words.drain(option);
-    words.extend(without_secrets(&Vec::from_iter(parts.join(&":".to_owned()).into_iter().map(Into::into))));
+    words.extend(parts.join(&":").into_iter().map(str::to_owned));
     LaunchLine::of_words(words)
 }
 
@@ -119,6 +147,10 @@ impl Rewrite {
         match (sighting.obstacle.remedy, sighting.words.clone()) {
             (Remedy::LeaveOut, Some(option)) => self.words[option].fill(String::new()),
             (Remedy::LeaveOut, None) => {
+                let assignment = format!("{}=", sighting.name);
+                for index in (0..line.start).filter(|&index| line.words[index].starts_with(&assignment)) {
+                    self.words[index].clear();
+                }
                 self.words[line.start].insert_str(0, &format!("env -u {} ", sighting.name))
             }
             (Remedy::FindInFolders, Some(option)) => {
@@ -132,9 +164,10 @@ impl Rewrite {
 
     fn find_programs(&mut self, line: &LaunchLine, folders: &str) {
         for &program in self.programs.iter().filter(|&&program| !line.words[program].contains('/')) {
-            let mut places = folders.split(':').map(|folder| Path::new(folder).join(&line.words[program]));
-            if let Some(path) = places.find(|path| path.is_file()) {
-                self.words[program] = shell_word(&path.to_string_lossy());
+            let has_it =
+                |folder: &&str| !folder.is_empty() && Path::new(folder).join(&line.words[program]).is_file();
+            if let Some(folder) = folders.split(':').find(has_it) {
+                self.words[program].insert_str(0, &format!("{}/", shell_word(folder)));
             }
         }
     }
@@ -187,6 +220,11 @@ mod tests {
             (
                 "srun --container /bundle /in/there",
                 "mount ldtrace and this folder in it, at the same paths, and run: srun --container /bundle T /in/there",
+            ),
+            (
+                "mpirun -x STEPS=4 ./one --token Zq8xW3vLp9 : ./two Zq8xW3vLp9",
+                "set REST1, REST2, REST3 to what is left out here as private or long, and run: \
+                mpirun -x STEPS=\"${REST1:?}\" T ./one --token \"${REST2:?}\" : T ./two \"${REST3:?}\"",
             ),
             ("srun --new-option absent", "put `T` in front of each program"),
         ] {

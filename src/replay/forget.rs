@@ -4,8 +4,9 @@ use std::rc::{Rc, Weak};
 
 use ldtrace_model::Pid;
 use ldtrace_model::event::{Event, Gap, Reference};
+use ldtrace_model::report::Role;
 
-use super::{Job, Process};
+use super::{Job, Process, Standing};
 
 /// Of the processes that are over, so many of the first, of the last, and of each suspect kind are kept.
 const FIRST_KEPT: usize = 1024;
@@ -61,8 +62,9 @@ impl Job {
 
     /// Changes the indices of the processes that are left.
     pub fn forget_old_processes(&mut self) {
-        let is_kept = self.processes_to_keep();
-        for (index, standing) in self.standings().into_iter().enumerate() {
+        let standings = self.standings();
+        let is_kept = self.processes_to_keep(&standings);
+        for (index, standing) in standings.into_iter().enumerate() {
             if !is_kept[index] && standing.rank().is_some() {
                 for ancestor in self.ancestors(index).collect::<Vec<_>>() {
                     self.processes[ancestor].has_forgotten_ranks = true;
@@ -86,21 +88,27 @@ impl Job {
             .collect();
     }
 
-    fn processes_to_keep(&self) -> Vec<bool> {
+    fn processes_to_keep(&self, standings: &[Standing]) -> Vec<bool> {
         let mut is_kept: Vec<_> = self.processes.iter().map(|process| !process.is_over()).collect();
         let mut over: Vec<_> = self.processes.iter().enumerate().filter(|(_, it)| it.is_over()).collect();
         let mut keep = |&(index, _): &(usize, &Process)| is_kept[index] = true;
         over.iter().take(FIRST_KEPT).for_each(&mut keep);
-        let suspects: [fn(&Process) -> bool; 5] = [
+        let suspects: [fn(&Process) -> bool; 6] = [
             |process| process.fatal_fault().is_some(),
             |process| process.image.is_remarkable() || process.bad_exec.is_some(),
             |process| process.acted_as_rank && process.has_failed(),
             |process| process.has_spawned,
+            |process| process.was_given_a_daemon,
             Process::is_launcher,
         ];
         for is_suspect in suspects {
             over.iter().filter(|(_, process)| is_suspect(process)).take(SUSPECTS_KEPT).for_each(&mut keep);
         }
+        // Among thousands of launches, there may be one whose ranks were all out of reach.
+        let is_idle = |&&(index, process): &&(usize, &Process)| {
+            process.is_launcher() && !process.has_forgotten_ranks && standings[index].role != Role::Launcher
+        };
+        over.iter().filter(is_idle).take(SUSPECTS_KEPT).for_each(&mut keep);
         over.sort_by_key(|(_, process)| process.ended.map_or(process.started_ns, |(_, time_ns)| time_ns));
         over.iter().rev().take(LAST_KEPT).for_each(&mut keep);
         for (index, process) in self.processes.iter().enumerate().rev() {

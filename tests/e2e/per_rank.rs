@@ -148,7 +148,8 @@ fn a_wrapper_is_passed_only_if_all_its_options_are_known() {
     assert!(known.stdout.contains("ldtrace") && known.stderr.contains("no verdict"), "{known:#?}");
     let unknown = around_idle_srun(&scratch, "run -- timeout --sig KILL 50 ./srun -N2 true");
     assert_eq!(unknown.stdout, "-N2 true\n");
-    let advice = format!("run: timeout --sig KILL 50 ./srun -N2 {LDTRACE} run -o job.ldtrace -- true\n");
+    let folder = ldtrace_ui::shell_word(&scratch.file("job.ldtrace").to_string_lossy());
+    let advice = format!("run: timeout --sig KILL 50 ./srun -N2 {LDTRACE} run -o {folder} -- true\n");
     assert!(unknown.stderr.contains(&advice) && unknown.stderr.contains("no verdict"), "{unknown:#?}");
 }
 

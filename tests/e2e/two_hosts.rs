@@ -85,7 +85,12 @@ fn mpich_on_slurm() {
         (
             "doubt",
             "ldtrace run -- srun --switch 1 -N2 /bin/true",
-            &["were not traced", "run: srun --switch 1 -N2 /", "/ldtrace run -o job.ldtrace -- /bin/true"],
+            &[
+                "were not traced",
+                "run: srun --switch 1 -N2 /",
+                "/ldtrace run -o /",
+                "/job.ldtrace -- /bin/true",
+            ],
         ),
     ];
     check(&scratch, "two_node_slurm.sh", &steps);
@@ -207,11 +212,14 @@ fn open_mpi_on_two_hosts() {
     // Its one rank is on this host, which has no room for another.
     const SPAWN: &str = "mpirun.openmpi --host 10.99.0.1:1,10.99.0.2:1 -n 1 ./mpi_spawn";
     let run = |options: &str, program: &str| format!("ldtrace run {options} -- {MPIRUN} {program}");
+    let churn = "for count in $(seq 1100); do (:); done";
     let scratch = prepare("openmpi");
     scratch.write("profile.c", "#include <mpi.h>\n#include <stdio.h>\nvoid *world = MPI_COMM_WORLD;\nint MPI_Finalize(void) { puts(\"profiled\"); return PMPI_Finalize(); }");
     scratch.write("hosts", "10.99.0.1 slots=1\n10.99.0.2 slots=1\n");
-    scratch
-        .write("parts", "# one on each\n--host 10.99.0.1 -n 1 true\n\n--host 10.99.0.2 -n 1 echo second\n");
+    scratch.write(
+        "parts",
+        "# one on each\n// host\n--host 10.99.0.1 -n 1 true\n\n--host 10.99.0.2 -n 1 echo second\n",
+    );
     scratch.sh("mkdir tools; cp /bin/true tools/tool; cp /bin/echo java");
     scratch.write("brief.c", "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); return MPI_Finalize(); }");
     scratch.sh("gcc -shared -fPIC $(mpicc.openmpi --showme:compile) profile.c -o libprofile.so; mpicc.openmpi brief.c -o brief");
@@ -263,6 +271,16 @@ fn open_mpi_on_two_hosts() {
             "ldtrace run -- sh -c 'mpirun.mpich -pmi-port -iface link0 -launcher rsh -launcher-exec ./remote -hosts 10.99.0.1,10.99.0.2 -n 2 true &
                 sleep 2'",
             &["started on other hosts", "no verdict"],
+        ),
+        (
+            "long_ago",
+            &format!("ldtrace run -- sh -c '{churn}; {MPIRUN} true; {churn}; {churn}; {churn}'"),
+            &["ended long before", "started on other hosts", "no verdict"],
+        ),
+        (
+            "singleton",
+            "echo 10.99.0.2 >other; OMPI_MCA_orte_default_hostfile=other ldtrace run -- ./mpi_spawn",
+            &["MPI_Comm_spawn started on other hosts", "no verdict"],
         ),
         ("local", "ldtrace run -- mpirun.openmpi --timeout 50 -n 2 true -f input", &["nothing wrong found"]),
     ];

@@ -41,6 +41,12 @@ pub fn prose(text: &str) -> String {
     String::from_utf8_lossy(&words::prose(text.as_bytes())).into_owned()
 }
 
+/// If a kept argument has lost its end: what comes before that.
+pub fn start_of_partial(argument: &str) -> Option<&str> {
+    let hidden = memchr::memmem::find(argument.as_bytes(), HIDDEN).map(|start| &argument[..start]);
+    hidden.or((argument.len() >= MAX_ARGUMENT_BYTES).then_some(""))
+}
+
 impl Secrets {
     pub fn of_own_environment() -> Self {
         let mut secrets = Self::default();

@@ -3,12 +3,14 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
-use ldtrace_probes::layout::{LANE_BYTES, LANES};
+use ldtrace_probes::layout::RING_BYTES;
 
 use super::{Content, Message};
 
-/// A message takes one, and one more for each lane's worth of records. So the largest fits.
-const PLACES: usize = 2 * LANES;
+/// A message takes one place, and one more for each so many bytes of records.
+const PLACE_BYTES: usize = 8 << 10;
+/// The largest message fits, and so do the small ones of hundreds of ranks that leave the collector no core.
+const PLACES: usize = 2 * RING_BYTES / PLACE_BYTES;
 
 pub struct Post {
     messages: Sender<Message>,
@@ -27,7 +29,7 @@ pub fn queue() -> (Post, Inbox) {
 
 fn places_of(message: &Message) -> usize {
     match &message.content {
-        Content::Records(batch) => 1 + batch.size() / LANE_BYTES,
+        Content::Records(batch) => 1 + batch.size() / PLACE_BYTES,
         _ => 1,
     }
 }

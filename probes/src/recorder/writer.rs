@@ -1,8 +1,8 @@
 //! Says which thread a record is from.
 //!
-//! C++ libraries register and run exit handlers by the thousand, and asking the kernel is most of what each
-//! costs. In an unbroken run of such records, those from one page of stack are from one thread: a fork or a
-//! new thread makes a record of another kind first.
+//! Searches, loads, constructors and exit handlers come by the thousand, and asking the kernel is most of what
+//! each costs. In an unbroken run of such records, those from one page of stack are from one thread: a fork or
+//! a new thread makes a record of another kind first.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -18,10 +18,9 @@ const TID_BITS: u32 = 22;
 static LAST: AtomicU64 = AtomicU64::new(0);
 
 pub fn tid_for(record: &RecordHeader) -> u32 {
-    let is_of = |kind: ProbeKind| record.probe as u8 == kind as u8;
-    let comes_in_runs = is_of(ProbeKind::RegisterExitHandler)
-        || is_of(ProbeKind::ExitHandlerCall)
-        || is_of(ProbeKind::ExitHandlerReturn);
+    use ProbeKind::{ExitHandlerCall, ExitHandlerReturn, Load, Mark, Opened, RegisterExitHandler, Unload};
+    let kinds = [Opened, Load, Unload, Mark, RegisterExitHandler, ExitHandlerCall, ExitHandlerReturn];
+    let comes_in_runs = kinds.into_iter().any(|kind| record.probe as u8 == kind as u8);
     let (last, page) = (LAST.load(Relaxed), record.sp / PAGE as u64);
     if comes_in_runs && last >> TID_BITS == page {
         return (last % (1 << TID_BITS)) as u32;

@@ -17,9 +17,10 @@ pub fn diff(options: &cli::Diff) -> anyhow::Result<bool> {
         (&[good, bad], _) => [Some(good), Some(bad)],
         _ => anyhow::bail!("name two traces, or two ranks of one: --rank GOOD,BAD"),
     };
-    let good = Whole::read(options.good.as_deref())?;
-    let bad = options.bad.as_deref().map(|path| Whole::read(Some(path))).transpose()?;
-    let wholes = [&good, bad.as_ref().unwrap_or(&good)];
+    // Freeing them would take a tenth of the time.
+    let read = |path| Whole::read(path).map(|whole| &*Box::leak(Box::new(whole)));
+    let good = read(options.good.as_deref())?;
+    let wholes = [good, options.bad.as_deref().map_or(Ok(good), |path| read(Some(path)))?];
     let storage = Storage::default();
     let names = good.names(&storage, &options.symbols).with_stored(&wholes[1].input.reader.head);
     let traces = wholes.map(|whole| whole.input.path.display().to_string());

@@ -34,10 +34,8 @@ pub fn differences(pair: &Pair) -> Vec<Difference> {
     };
     let horizons = [horizon(good, bad), horizon(bad, good)];
     let (mut found, mut unreached) = (Vec::new(), [BTreeSet::new(), BTreeSet::new()]);
-    for key @ (kind, subject) in good.facts.keys().chain(bad.facts.keys()).collect::<BTreeSet<_>>() {
-        let facts = [good.facts.get(key), bad.facts.get(key)];
-        let values =
-            || facts.map(|fact| fact.map(|it| it.values.iter().cloned().collect::<Vec<_>>().join("; ")));
+    for ((kind, subject), facts) in unequal_facts(good, bad) {
+        let values = || facts.map(|fact| fact.map(Fact::listed_values));
         match facts {
             [Some(one), Some(other)] if one.values == other.values => found.extend(
                 rebuilt(one, other).map(|(path, builds)| difference(Kind::Build, path, builds, &bad.who)),
@@ -80,6 +78,19 @@ pub fn differences(pair: &Pair) -> Vec<Difference> {
         found.push(Difference { members, ..difference(Kind::Unreached, "", loaded, &bad.who) });
     }
     with_moves_folded(found)
+}
+
+/// Of what may be millions, only these few are sorted.
+fn unequal_facts<'a>(
+    good: &'a Digest,
+    bad: &'a Digest,
+) -> BTreeMap<&'a (Kind, String), [Option<&'a Fact>; 2]> {
+    let is_same = |one: &Fact, other: &Fact| one.values == other.values && one.builds == other.builds;
+    let of_good = good.facts.iter().map(|(key, fact)| (key, [Some(fact), bad.facts.get(key)]));
+    let only_bad = bad.facts.iter().filter(|(key, _)| !good.facts.contains_key(key));
+    (of_good.filter(|(_, facts)| !matches!(facts, [Some(one), Some(other)] if is_same(one, other))))
+        .chain(only_bad.map(|(key, fact)| (key, [None, Some(fact)])))
+        .collect()
 }
 
 /// If the other failed: the row at which this one did the last thing that both did.

@@ -1,6 +1,6 @@
 //! What the processes of one rank or program did, as sets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ldtrace_model::answers::Who;
 use ldtrace_model::answers::diff::Kind;
@@ -9,7 +9,7 @@ use ldtrace_model::tables::FileIdentity;
 use ldtrace_model::timeline::{Class, RowId};
 use ldtrace_model::words::file_name;
 use ldtrace_probes::{launchers, runtimes};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::masks::{HIDDEN, Masks};
 use crate::history::History;
@@ -21,7 +21,7 @@ pub const PROGRAM: &str = "the program";
 pub struct Digest<'a> {
     pub who: Who,
     pub histories: Vec<&'a History<'a>>,
-    pub facts: BTreeMap<(Kind, String), Fact>,
+    pub facts: FxHashMap<(Kind, String), Fact>,
     /// Each thing that it did, and when it first did.
     pub steps: FxHashMap<String, RowId>,
     pub has_failed: bool,
@@ -30,13 +30,21 @@ pub struct Digest<'a> {
 
 #[derive(Default)]
 pub struct Fact {
-    pub values: BTreeSet<String>,
+    pub values: FxHashSet<String>,
     /// By path.
     pub builds: BTreeMap<String, FileIdentity>,
     pub first_row: RowId,
     pub is_failure: bool,
     /// The library that it follows from.
     pub library: Option<String>,
+}
+
+impl Fact {
+    pub fn listed_values(&self) -> String {
+        let mut values: Vec<_> = self.values.iter().map(String::as_str).collect();
+        values.sort_unstable();
+        values.join("; ")
+    }
 }
 
 impl<'a> Digest<'a> {

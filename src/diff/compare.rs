@@ -87,7 +87,7 @@ fn unequal_facts<'a>(
 ) -> BTreeMap<&'a (Kind, String), [Option<&'a Fact>; 2]> {
     let is_same = |one: &Fact, other: &Fact| one.values == other.values && one.builds == other.builds;
     let of_good = good.facts.iter().map(|(key, fact)| (key, [Some(fact), bad.facts.get(key)]));
-    let only_bad = bad.facts.iter().filter(|(key, _)| !good.facts.contains_key(key));
+    let only_bad = bad.facts.iter().filter(|(key, _)| !good.facts.contains_key(*key));
     (of_good.filter(|(_, facts)| !matches!(facts, [Some(one), Some(other)] if is_same(one, other))))
         .chain(only_bad.map(|(key, fact)| (key, [None, Some(fact)])))
         .collect()

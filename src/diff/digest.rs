@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use ldtrace_model::answers::Who;
 use ldtrace_model::answers::diff::Kind;
 use ldtrace_model::event::{EventKind, dlopen_flag_names};
@@ -9,7 +10,7 @@ use ldtrace_model::tables::FileIdentity;
 use ldtrace_model::timeline::{Class, RowId};
 use ldtrace_model::words::file_name;
 use ldtrace_probes::{launchers, runtimes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::masks::{HIDDEN, Masks};
 use crate::history::History;
@@ -18,12 +19,15 @@ use crate::search_path::tidy;
 pub const NOT_FOUND: &str = "not found";
 pub const PROGRAM: &str = "the program";
 
+/// Two runs do most things in one order, so comparing them in that order misses the cache least.
+type InOrder<Key, Value> = IndexMap<Key, Value, FxBuildHasher>;
+
 pub struct Digest<'a> {
     pub who: Who,
     pub histories: Vec<&'a History<'a>>,
-    pub facts: FxHashMap<(Kind, String), Fact>,
+    pub facts: InOrder<(Kind, String), Fact>,
     /// Each thing that it did, and when it first did.
-    pub steps: FxHashMap<String, RowId>,
+    pub steps: InOrder<String, RowId>,
     pub has_failed: bool,
     masks: &'a Masks,
 }

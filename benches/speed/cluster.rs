@@ -14,7 +14,7 @@ const EACH: &str = "ldtrace run -o ranks --";
 pub fn measure(lab: &Lab) -> Result<()> {
     lab.sh(&format!("mpicc.openmpi '{ROOT}/tests/programs/mpi_hello.c' -o hello"))?;
     let job = |prefix: &str| format!("mpirun.openmpi -n 64 {prefix} ./hello");
-    let [untraced, traced] = lab.compare(21, [&job(""), &job(EACH)])?;
+    let [untraced, traced] = lab.compare(41, [&job(""), &job(EACH)])?;
     let beside = format!("untraced {}", time(untraced.median()));
     judged("64 ranks, one ldtrace each", traced.over(&untraced), 1.2, "x", &beside);
     let memory = lab.private_megabytes("ldtrace run --per-rank -o alone -- ./hello")?;

@@ -27,6 +27,8 @@ type Question = [u32; 2];
 pub struct Witness {
     pub pid: Pid,
     socket: UnixStream,
+    /// Each came again before the witness had answered, which may have seen the two as one.
+    maybe_merged: Vec<Question>,
 }
 
 impl Witness {
@@ -43,13 +45,19 @@ impl Witness {
             );
             serve(&own_end, ldtrace, job).is_err().into()
         })?;
-        Ok(Self { pid, socket })
+        Ok(Self { pid, socket, maybe_merged: Vec::new() })
     }
 
-    pub fn also_got(&self, info: SignalInfo) -> bool {
-        let mut answer = [0];
-        let asked = self.ask([info.signal.0 as u32, info.sender.unwrap_or(0)]);
-        asked.and_then(|()| (&self.socket).read_exact(&mut answer)).is_ok() && answer == [1]
+    pub fn also_got(&mut self, info: SignalInfo) -> bool {
+        let (question, mut answer) = ([info.signal.0 as u32, info.sender.unwrap_or(0)], [0]);
+        let answered = self.ask(question).and_then(|()| (&self.socket).read_exact(&mut answer));
+        let (has_it, was_merged) = (answered.is_ok() && answer == [1], self.maybe_merged.contains(&question));
+        self.maybe_merged.retain(|[signal, _]| *signal != question[0]);
+        let is_pending_again = || Status::of(std::process::id()).signals("ShdPnd").contains(info.signal);
+        if has_it && !info.signal.is_real_time() && is_pending_again() {
+            self.maybe_merged.push(question);
+        }
+        has_it || was_merged
     }
 
     /// Stops ldtrace until a SIGCONT reaches it, or reaches only the job, which cannot go on without it.

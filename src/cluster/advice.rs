@@ -52,9 +52,10 @@ fn quoted(words: &[String]) -> (Vec<String>, Vec<String>) {
     let mut variables = Vec::new();
     let kept = without_secrets(words.iter().map(String::as_bytes));
     let quoted = words.iter().zip(kept).map(|(word, kept)| {
-        let Some(start) = start_of_partial(&kept).filter(|_| *word != kept && word != ":") else {
+        if *word == kept || word == ":" {
             return shell_word(word);
-        };
+        }
+        let start = start_of_partial(&kept).unwrap_or_default();
         let variable = format!("REST{}", variables.len() + 1);
         let start = if start.is_empty() { String::new() } else { shell_word(start) };
         let word = format!("{start}\"${{{variable}:?}}\"");

@@ -10,9 +10,8 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;
 
 use super::dump::Dump;
-use super::headers::{Headers, first_page};
 use super::link_map::dynamic_entries;
-use crate::elf::ElfFile;
+use crate::elf::{ElfFile, Headers};
 use crate::memory::{Memory, MemoryCopy, ReadAhead};
 
 const FIRST_PROCESSOR_TAG: u64 = 0x7000_0000;
@@ -80,7 +79,7 @@ fn same_layout(dump: &Dump, file: &ElfFile, bias: u64) -> Option<bool> {
 fn same_first_page(dump: &Dump, file: &ElfFile, headers: &Headers, bias: u64) -> Option<bool> {
     let first = file.segments.iter().find(|segment| segment.file_offset == 0)?;
     let page =
-        Some(first_page(dump, bias.wrapping_add(first.addresses.start))).filter(|page| page.len() == PAGE)?;
+        Some(dump.page_at(bias.wrapping_add(first.addresses.start))).filter(|page| page.len() == PAGE)?;
     let Some(dumped) = Headers::parse(&page) else { return Some(false) };
     // A patched copy in a wheel keeps the original's build id, but not its segments.
     Some(match dumped.build_id() {
@@ -126,7 +125,7 @@ fn same_bytes_before_data(dump: &Dump, file: &ElfFile, bias: u64) -> Option<bool
         let own = file
             .bytes()
             .get(segment.file_offset.checked_sub(length)? as usize..segment.file_offset as usize)?;
-        let page = first_page(dump, bias.wrapping_add(segment.addresses.start - length));
+        let page = dump.page_at(bias.wrapping_add(segment.addresses.start - length));
         Some(page.get(..own.len()).filter(|_| length > 0)? == own)
     });
     compared.reduce(|all, one| all && one)

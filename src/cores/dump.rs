@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use ldtrace_model::Tid;
+use ldtrace_probes::layout::PAGE;
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -115,6 +116,14 @@ impl Dump {
             let [start, end] = [start, segment.dumped_bytes.min(start.saturating_add(bytes))];
             self.source.prefetch(segment.offset.saturating_add(start)..segment.offset.saturating_add(end));
         }
+    }
+
+    /// As much of it as was dumped.
+    pub fn page_at(&self, address: u64) -> Vec<u8> {
+        let mut page = vec![0; PAGE];
+        let length = self.read(address, &mut page);
+        page.truncate(length);
+        page
     }
 
     pub fn is_writable(&self, address: u64) -> bool {

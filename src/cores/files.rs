@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::check::{Verdict, check};
-use super::headers::{Headers, first_page};
 use super::objects::{Finder, Object};
-use crate::elf::ElfFile;
+use crate::elf::{ElfFile, Headers};
 use crate::memory::page_start;
 
 impl Finder<'_> {
@@ -42,7 +41,7 @@ impl Finder<'_> {
                 return;
             }
         }
-        let page = first_page(self.dump, object.range.start);
+        let page = self.dump.page_at(object.range.start);
         let id = Headers::parse(&page).and_then(|headers| headers.build_id());
         if let Some(path) = id.and_then(|id| self.search.servers?.executable(id, &object.name.file_name()))
             && let Some(file) = self.open(&path)

@@ -7,11 +7,10 @@ use ldtrace_model::tables::{Frame, FrameKind, LibraryId, Location};
 use object::elf;
 
 use super::calls::OpenCall;
-use super::headers::Headers;
 use super::link_map::dynamic_value;
 use super::threads::{Remains, Walk};
 use crate::collect::Mapped;
-use crate::elf::FrameTables;
+use crate::elf::{FrameTables, Headers};
 use crate::memory::MemoryCopy;
 
 const MAX_HOOKS: usize = 1 << 16;

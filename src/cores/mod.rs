@@ -9,7 +9,6 @@ mod dump;
 mod error;
 mod exception;
 mod files;
-mod headers;
 mod history;
 mod hooks;
 mod link_map;

@@ -9,10 +9,9 @@ use object::elf;
 
 use super::check::Verdict;
 use super::dump::Dump;
-use super::headers::{Headers, first_page};
 use super::link_map::{self, LinkMapEntry};
 use super::{Error, Search};
-use crate::elf::{ElfFile, Linkage};
+use crate::elf::{ElfFile, Headers, Linkage};
 use crate::libcs;
 use crate::memory::{Memory, ReadAhead, page_start};
 use crate::procfs::Mapping;
@@ -101,7 +100,7 @@ impl Finder<'_> {
     }
 
     fn debug_address(&self, program: &Object) -> Option<u64> {
-        let page = first_page(self.dump, program.range.start);
+        let page = self.dump.page_at(program.range.start);
         let headers = Headers::parse(program.file.as_ref().map_or(&page, |file| file.bytes()))?;
         let dynamic = program.bias.wrapping_add(headers.address_of(elf::PT_DYNAMIC)?);
         link_map::dynamic_value(self.dump, dynamic, elf::DT_DEBUG).or_else(|| {
@@ -127,7 +126,7 @@ impl Finder<'_> {
 
     /// The loader is still working on it, or its list is lost or in another namespace.
     fn unlisted(&self, start: u64) -> Option<Object> {
-        let page = first_page(self.dump, start);
+        let page = self.dump.page_at(start);
         let mut object = self.located(Text::default(), start);
         let pieces = self.mappings_around(start).len();
         // A program may also map a library as data, in one piece.
@@ -180,7 +179,7 @@ impl Finder<'_> {
             [] => (self.facts.directory.join(name.as_path()).components().collect(), 0..0),
             [first, .., last] | [first @ last] => (first.name.clone(), first.range.start..last.range.end),
         };
-        let page = first_page(self.dump, range.start);
+        let page = self.dump.page_at(range.start);
         let lowest = Headers::parse(&page).and_then(|headers| headers.address_of(elf::PT_LOAD));
         let path = Text::from(path.as_path());
         Object {

@@ -8,8 +8,8 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, elf};
 
-use super::headers::{Headers, first_page};
 use super::objects::Finder;
+use crate::elf::Headers;
 
 /// Of a library's data, which starts with what the loader reads and writes.
 const DATA_BYTES: u64 = 32 << 10;
@@ -42,8 +42,7 @@ impl Finder<'_> {
             if let Some((length, Ok(file))) = found.map(|(length, path)| (length, File::open(path))) {
                 start_reading(&file, 0..HEAD_BYTES);
                 start_reading(&file, length.saturating_sub(TAIL_BYTES)..length);
-                tables_of(&first_page(dump, mapping.range.start))
-                    .for_each(|table| start_reading(&file, table));
+                tables_of(&dump.page_at(mapping.range.start)).for_each(|table| start_reading(&file, table));
             }
         }
     }

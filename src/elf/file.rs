@@ -44,7 +44,7 @@ pub struct ElfFile {
 
 impl ElfFile {
     pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static, path: PathBuf) -> Option<Self> {
-        let headers = Headers::parse(&bytes)?;
+        let headers = Headers::parse(&bytes).filter(Headers::is_whole)?;
         let addresses = |segment: &elf::ProgramHeader64<Le>| {
             segment.p_vaddr(Le)..segment.p_vaddr(Le).saturating_add(segment.p_memsz(Le))
         };
@@ -56,16 +56,14 @@ impl ElfFile {
         });
 
         let interpreter = headers.of_type(elf::PT_INTERP).next().map(addresses);
-        let frame_index = headers.of_type(elf::PT_GNU_EH_FRAME).next().map(|segment| segment.p_vaddr(Le));
-        let (identity, has_build_id) = headers.identify();
         Some(Self {
             path,
             entry: headers.file.e_entry(Le),
             segments: segments.collect(),
             interpreter,
-            frame_index,
-            identity,
-            has_build_id,
+            frame_index: headers.address_of(elf::PT_GNU_EH_FRAME),
+            identity: headers.identity(),
+            has_build_id: headers.build_id().is_some(),
             outline: OnceLock::new(),
             is_at_own_path: OnceLock::new(),
             stamp: FileStamp::default(),
@@ -88,7 +86,7 @@ impl ElfFile {
     pub fn is_overwritten(&self) -> bool {
         !self.is_rebuilt
             && !self.is_at(&self.path)
-            && Headers::parse(self.bytes()).is_none_or(|headers| headers.identify().0 != self.identity)
+            && Headers::parse(self.bytes()).is_none_or(|headers| headers.identity() != self.identity)
     }
 
     /// Compares what neither the loader nor a probe changes: the headers, the notes and the index of functions.

@@ -4,7 +4,6 @@ use std::rc::{Rc, Weak};
 
 use ldtrace_model::Pid;
 use ldtrace_model::event::{Event, Gap, Reference};
-use ldtrace_model::report::Role;
 
 use super::{Job, Process, Standing};
 
@@ -105,9 +104,7 @@ impl Job {
             over.iter().filter(|(_, process)| is_suspect(process)).take(SUSPECTS_KEPT).for_each(&mut keep);
         }
         // Among thousands of launches, there may be one whose ranks were all out of reach.
-        let is_idle = |&&(index, process): &&(usize, &Process)| {
-            process.is_launcher() && !process.has_forgotten_ranks && standings[index].role != Role::Launcher
-        };
+        let is_idle = |&&(index, process): &&(usize, &Process)| process.is_idle_launcher(standings[index]);
         over.iter().filter(is_idle).take(SUSPECTS_KEPT).for_each(&mut keep);
         over.sort_by_key(|(_, process)| process.ended.map_or(process.started_ns, |(_, time_ns)| time_ns));
         over.iter().rev().take(LAST_KEPT).for_each(&mut keep);

@@ -8,7 +8,7 @@ use ldtrace_model::event::Program;
 use ldtrace_model::report::Role;
 use ldtrace_probes::launchers::RANK_MARKERS;
 
-use super::Job;
+use super::{Job, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Standing {
@@ -20,6 +20,13 @@ pub struct Standing {
 impl Standing {
     pub fn rank(self) -> Option<u32> {
         self.family.filter(|_| self.role == Role::Rank)
+    }
+}
+
+impl Process {
+    /// A launcher below which no rank was ever seen.
+    pub fn is_idle_launcher(&self, standing: Standing) -> bool {
+        self.is_launcher() && standing.role != Role::Launcher && !self.has_forgotten_ranks
     }
 }
 

@@ -69,7 +69,7 @@ fn launches(job: &Job, standings: &[Standing]) -> BTreeMap<usize, Launch> {
         if is_launcher || has_spawned {
             let mut names = process.program.environment.iter().map(|(name, _)| name.to_str());
             let has_other_hosts = names.any(|name| SCHEDULER_HOSTS.contains(&&*name));
-            let is_idle = is_launcher && standing.role != Role::Launcher && !process.has_forgotten_ranks;
+            let is_idle = is_launcher && process.is_idle_launcher(*standing);
             launches.insert(index, Launch { is_idle, has_other_hosts, has_spawned, ..Launch::default() });
         }
     }

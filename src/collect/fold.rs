@@ -65,7 +65,9 @@ impl Folder {
     }
 
     fn end_runs(&mut self) {
-        self.ready.extend(std::mem::take(&mut self.runs).into_values().flat_map(Run::into_events));
+        while let Some((_, run)) = self.runs.pop_first() {
+            self.ready.extend(run.into_events());
+        }
     }
 }
 

@@ -21,6 +21,7 @@ pub use last_words::is_runtime_message;
 pub use loads::VDSO_NAME;
 pub use narrator::{Narrator, Struck};
 
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -28,7 +29,7 @@ use ldtrace_model::event::{Delivery, Event, EventKind, Gap, Program};
 use ldtrace_model::tables::{LibraryId, Stack, StackId, Tables};
 use ldtrace_model::{Pid, Tid};
 use ldtrace_probes::layout::FileStamp;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::callbacks::Callbacks;
 use self::calls::OpenCalls;
@@ -47,7 +48,8 @@ pub struct Collector {
     start_ns: u64,
     processes: FxHashMap<Pid, Process>,
     unwinder: Unwinder,
-    stack_ids: FxHashMap<Stack, StackId>,
+    /// By hash. Of two stacks that share one, only the later is known again.
+    stack_ids: FxHashMap<u64, StackId>,
     last_stack: Option<repeats::LastStack>,
     folder: Folder,
     user_probes: Vec<UserProbe>,
@@ -205,7 +207,13 @@ impl Collector {
     }
 
     fn intern(&mut self, stack: Stack) -> StackId {
-        *self.stack_ids.entry(stack).or_insert_with_key(|stack| self.tables.add_stack(stack.clone()))
+        let hash = FxBuildHasher.hash_one(&stack);
+        self.stack_ids.get(&hash).copied().filter(|&id| *self.tables.stack(id) == stack).unwrap_or_else(
+            || {
+                // The copy has no spare room.
+                *self.stack_ids.entry(hash).insert_entry(self.tables.add_stack(stack.clone())).get()
+            },
+        )
     }
 }
 

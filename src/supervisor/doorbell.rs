@@ -92,7 +92,10 @@ impl Supervisor {
             self.send(writer, Content::Program(program.clone()));
             return Some((program, object.bias));
         }
-        let path = procfs::link(writer.tid, "cwd").join(name.as_path());
+        let path = match name.as_path() {
+            path if path.is_absolute() => path.to_owned(),
+            path => procfs::link(writer.tid, "cwd").join(path),
+        };
         // The root of a process that is not dumpable is closed to ldtrace, but is usually its own.
         let routes = [procfs::as_seen_by(writer.tid, name.as_path()), path.clone()];
         let by_name = routes.iter().find_map(|route| self.files.find(object.stamp, route, &path));

@@ -45,6 +45,8 @@ use crate::sys::signals;
 
 /// While events flow, short, so that little is left to do when the job ends.
 const BUSY_TICK: Duration = Duration::from_millis(10);
+/// Each tick looks into every process's ring, and a job with many leaves no core free for that.
+const TICK_PER_PROCESS: Duration = Duration::from_millis(2);
 const IDLE_TICK: Duration = Duration::from_millis(80);
 /// After this many stops in a row, signals and the clock get their turn.
 const STOPS_PER_TURN: usize = 64;
@@ -151,7 +153,9 @@ impl Supervisor {
             if Instant::now() >= next_tick {
                 self.adopt_orphans();
                 self.forget_unstoppable_threads();
-                next_tick = Instant::now() + if self.drain_all() { self.busy_tick } else { IDLE_TICK };
+                let busy_tick =
+                    (TICK_PER_PROCESS * self.processes.len() as u32).clamp(self.busy_tick, IDLE_TICK);
+                next_tick = Instant::now() + if self.drain_all() { busy_tick } else { IDLE_TICK };
             }
             let patience =
                 if handled == STOPS_PER_TURN { Duration::ZERO } else { next_tick - Instant::now() };

@@ -35,13 +35,13 @@ impl Witness {
     pub fn start(job: Pid) -> io::Result<Self> {
         let (socket, own_end) = UnixStream::pair()?;
         let ldtrace = std::process::id();
+        let open = process::open_descriptors()?;
         let pid = process::fork(|| {
             // So that `pkill ldtrace` does not look like a signal to the whole job.
             process::rename(c"signal-witness");
             signals::set_mask(SignalSet(u64::MAX));
-            let others = process::open_descriptors().unwrap_or_default();
             process::close_inherited(
-                others.into_iter().filter(|&descriptor| descriptor != own_end.as_raw_fd()),
+                open.into_iter().filter(|&descriptor| descriptor != own_end.as_raw_fd()),
             );
             serve(&own_end, ldtrace, job).is_err().into()
         })?;

@@ -18,14 +18,14 @@ pub struct Evaluation<'a> {
 }
 
 impl Evaluation<'_> {
-    pub(super) fn caller(&self) -> Option<Step> {
+    pub(super) fn step(&self, caller: &mut Registers) -> Option<Step> {
         let cfa = match &self.rule.cfa {
             CfaRule::RegisterAndOffset { register, offset } => {
                 self.registers.get(register.0)?.wrapping_add_signed(*offset)
             }
             CfaRule::Expression(expression) => self.expression(expression, None)?,
         };
-        let mut caller = self.registers.preserved();
+        caller.inherit_from(self.registers);
         caller.set(SP, Some(cfa));
         for (register, rule) in &self.rule.registers {
             caller.set(register.0, self.recover(register.0, rule, cfa));
@@ -39,9 +39,9 @@ impl Evaluation<'_> {
         };
         caller.set(PC, Some(pc));
         Some(match (self.rule.is_signal_frame, pc) {
-            (true, _) => Step::Caller(caller, FrameKind::Interrupted),
+            (true, _) => Step::Caller(FrameKind::Interrupted),
             (false, 0) => Step::Outermost,
-            (false, _) => Step::Caller(caller, FrameKind::Caller),
+            (false, _) => Step::Caller(FrameKind::Caller),
         })
     }
 

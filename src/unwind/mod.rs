@@ -3,7 +3,6 @@
 mod evaluation;
 
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use gimli::UnwindContext;
 use ldtrace_model::Address;
@@ -19,6 +18,7 @@ use crate::memory::Memory;
 /// Of a runaway recursion, the innermost frames show the cycle and the outermost how it began.
 const INNER_FRAMES: usize = 192;
 const OUTER_FRAMES: usize = 64;
+const USUAL_FRAMES: usize = 24;
 /// More than fit in a 64 MB stack of the smallest frames.
 const MAX_STEPS: usize = 1 << 22;
 /// Signal handlers may run on other stacks, but damaged frames must not lead round in circles.
@@ -55,15 +55,16 @@ pub struct Visit<'a> {
 #[derive(Default)]
 pub struct Unwinder {
     /// By the file's hash and the address in it. Start-up passes the same few hundred frames over and over.
-    rules: FxHashMap<(u64, u64), Option<Rc<FrameRule>>>,
+    rules: FxHashMap<(u64, u64), Option<FrameRule>>,
     /// The same, for a libc that has no tables.
-    inferred_rules: FxHashMap<(u64, u64), Option<Rc<FrameRule>>>,
+    inferred_rules: FxHashMap<(u64, u64), Option<FrameRule>>,
     context: UnwindContext<usize>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every step has a caller")]
+/// Where a frame leads. The caller's registers are written in place, since copying them was most of a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
-    Caller(Registers, FrameKind),
+    Caller(FrameKind),
     Outermost,
     Lost,
 }
@@ -97,30 +98,30 @@ impl Unwinder {
     /// Also shows each frame to `visit`, innermost first, even those that the stack omits.
     pub fn unwind_visiting(
         &mut self,
-        mut registers: Registers,
+        innermost: Registers,
         memory: &dyn Memory,
         map: &impl CodeMap,
         mut visit: impl FnMut(Visit),
     ) -> Unwound {
-        let mut stack = Stack { frames: Vec::with_capacity(16), ..Stack::default() };
-        let (mut positions, mut decided_by) = (Vec::new(), Some(Vec::new()));
+        let mut stack = Stack { frames: Vec::with_capacity(USUAL_FRAMES), ..Stack::default() };
+        let (mut positions, mut decided_by) = (Vec::new(), Some(Vec::with_capacity(USUAL_FRAMES)));
+        let (mut registers, mut caller) = (&mut { innermost }, &mut { innermost });
         let (mut kind, mut descents) = (FrameKind::Innermost, 0);
         for _ in 0..MAX_STEPS {
             let (Some(pc), Some(sp)) = (registers.pc(), registers.sp()) else { break };
             let code = map.code_at(pc);
             let frame = Frame { location: code.location, kind };
             let rule = code.file.and_then(|file| Some((file, self.rule(file, frame.lookup_offset())?)));
-            let evaluation =
-                rule.as_ref().map(|(file, rule)| Evaluation { file, rule, registers: &registers, memory });
+            let evaluation = rule.map(|(file, rule)| Evaluation { file, rule, registers, memory });
             match decided_by.as_mut().zip(evaluation.as_ref().and_then(Evaluation::fixed_return_slot)) {
                 Some((words, slot)) => words.extend(slot.and_then(|slot| Some((slot, memory.word(slot)?)))),
                 None => decided_by = None,
             }
-            let mut step = match evaluation {
-                Some(evaluation) => evaluation.caller().unwrap_or(Step::Lost),
-                None => self.step_without_tables(&code, frame, &registers, memory, map),
+            let step = match evaluation {
+                Some(evaluation) => evaluation.step(caller).unwrap_or(Step::Lost),
+                None => self.step_without_tables(&code, frame, registers, caller, memory, map),
             };
-            if let Step::Caller(caller, FrameKind::Caller | FrameKind::Guessed) = &mut step {
+            if let Step::Caller(FrameKind::Caller | FrameKind::Guessed) = step {
                 caller.set(PC, return_address(caller, map));
             }
             if !code.is_recorder {
@@ -128,19 +129,18 @@ impl Unwinder {
                     positions.push(Position { pc: Address(pc), sp: Address(sp) });
                 }
                 push_bounded(&mut stack, frame);
-                let caller = if let Step::Caller(caller, _) = &step { Some(caller) } else { None };
-                visit(Visit { frame, registers: &registers, caller });
+                visit(Visit { frame, registers, caller: matches!(step, Step::Caller(_)).then_some(caller) });
             }
             // A function that calls nothing needs no stack if its return address is in a register.
             let lowest_caller = sp.saturating_add(u64::from(!was_running(kind)));
             match step {
                 // Only a signal frame may lead to another stack; anything else that fails to climb is a loop.
-                Step::Caller(caller, next)
+                Step::Caller(next)
                     if (next == FrameKind::Interrupted && descents < MAX_STACK_CHANGES)
                         || caller.sp() >= Some(lowest_caller) =>
                 {
                     descents += u32::from(caller.sp() < Some(lowest_caller));
-                    registers = caller;
+                    std::mem::swap(&mut registers, &mut caller);
                     // The probed code takes the place, and so the kind, of the recorder's innermost frame.
                     kind = if code.is_recorder && stack.frames.is_empty() && next == FrameKind::Interrupted {
                         FrameKind::Innermost
@@ -149,7 +149,7 @@ impl Unwinder {
                     };
                 }
                 step => {
-                    stack.complete = matches!(step, Step::Outermost);
+                    stack.complete = step == Step::Outermost;
                     break;
                 }
             }
@@ -163,12 +163,14 @@ impl Unwinder {
         code: &Code,
         frame: Frame,
         registers: &Registers,
+        caller: &mut Registers,
         memory: &dyn Memory,
         map: &impl CodeMap,
     ) -> Step {
         let machine = registers.machine();
         if let Some(interrupted) = machine.interrupted_by_signal(registers, memory) {
-            return Step::Caller(interrupted, FrameKind::Interrupted);
+            *caller = interrupted;
+            return Step::Caller(FrameKind::Interrupted);
         }
         let returns_to_code = |caller: &Registers| {
             let code = return_address(caller, map).map(|pc| map.code_at(pc));
@@ -178,33 +180,35 @@ impl Unwinder {
         };
         if let Some(file) = code.file
             && let Some(rule) = self.inferred_rule(file, frame.lookup_offset())
-            && let Some(step) = (Evaluation { file, rule: &rule, registers, memory }).caller()
-            && !matches!(&step, Step::Caller(caller, _) if !returns_to_code(caller))
+            && let Some(step) = (Evaluation { file, rule, registers, memory }).step(caller)
+            && (step == Step::Outermost || returns_to_code(caller))
         {
             return step;
         }
         // A call through a bad pointer has done nothing yet but leave its return address.
         if was_running(frame.kind)
-            && let Some(caller) = machine.caller_at_entry(registers, memory).filter(returns_to_code)
+            && let Some(found) = machine.caller_at_entry(registers, memory).filter(returns_to_code)
         {
-            return Step::Caller(caller, FrameKind::Caller);
+            *caller = found;
+            return Step::Caller(FrameKind::Caller);
         }
         if code.file.is_some_and(|file| is_entry_code(file, code.location.offset)) {
             return Step::Outermost;
         }
-        (machine.caller_by_frame_pointer)(registers, memory)
-            .map_or(Step::Lost, |caller| Step::Caller(caller, FrameKind::Guessed))
+        let Some(guessed) = (machine.caller_by_frame_pointer)(registers, memory) else { return Step::Lost };
+        *caller = guessed;
+        Step::Caller(FrameKind::Guessed)
     }
 
-    fn inferred_rule(&mut self, file: &ElfFile, address: u64) -> Option<Rc<FrameRule>> {
+    fn inferred_rule(&mut self, file: &ElfFile, address: u64) -> Option<&FrameRule> {
         file.outline()?;
-        let infer = || arch::inferred_rule(&FileCode::of(file), address).map(Rc::new);
-        self.inferred_rules.entry((file.identity.hash, address)).or_insert_with(infer).clone()
+        let infer = || arch::inferred_rule(&FileCode::of(file), address);
+        self.inferred_rules.entry((file.identity.hash, address)).or_insert_with(infer).as_ref()
     }
 
-    fn rule(&mut self, file: &ElfFile, address: u64) -> Option<Rc<FrameRule>> {
-        let look_up = || FrameTables::of(file)?.rule_at(address, &mut self.context).map(Rc::new);
-        self.rules.entry((file.identity.hash, address)).or_insert_with(look_up).clone()
+    fn rule(&mut self, file: &ElfFile, address: u64) -> Option<&FrameRule> {
+        let look_up = || FrameTables::of(file)?.rule_at(address, &mut self.context);
+        self.rules.entry((file.identity.hash, address)).or_insert_with(look_up).as_ref()
     }
 }
 

@@ -96,7 +96,8 @@ impl<W: Write + Seek> TraceWriter<W> {
             Reference::Library(id) => self.push(&Item::Library(id, Cow::Borrowed(tables.library(id)))),
             Reference::Stack(id) => {
                 let stack = tables.stack(id);
-                for library in stack.frames.iter().filter_map(|frame| frame.location.library) {
+                let runs = stack.frames.chunk_by(|one, next| one.location.library == next.location.library);
+                for library in runs.filter_map(|run| run[0].location.library) {
                     self.define(Reference::Library(library), tables)?;
                 }
                 self.push(&Item::Stack(id, Cow::Borrowed(stack)))

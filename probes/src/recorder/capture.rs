@@ -3,7 +3,7 @@
 use super::arch::Context;
 use super::doorbell::hazards;
 use super::ring::{Record, Ring};
-use super::{config, doorbell, exec, kernel, musl, objects, output, peek, stack};
+use super::{config, doorbell, exec, kernel, musl, objects, output, peek, stack, stamps};
 use crate::layout::Request;
 use crate::probe::{Probe, ProbeKind};
 
@@ -117,6 +117,9 @@ pub(super) extern "C" fn on_probe(context: &Context, word: u32) {
         ProbeKind::Opened => {
             record.texts[0] = peek::text(arguments[usize::from(probe.detail) % arguments.len()]);
             record.header.values[0] = context.result();
+            if context.result() as i32 >= 0 {
+                stamps::note_opened(record.texts[0], context.result());
+            }
         }
         ProbeKind::Opening => return musl::note_path(first),
         ProbeKind::OpenReturned => {

@@ -55,9 +55,14 @@ impl LinkMap {
         // SAFETY: the loader walks this table in the same way for every symbol it looks up.
         unsafe {
             let [bucket_count, first_symbol, bloom_words, _] = *table.cast::<[u32; 4]>();
+            let bloom = table.add(4).cast::<u64>();
             let buckets = table.add(4 + 2 * bloom_words as usize);
             let chains = buckets.add(bucket_count as usize);
-            hashes.iter().take_while(|&&hash| hash != 0).any(|&hash| {
+            let passes_filter = |&&hash: &&u32| {
+                let word = (hash / u64::BITS) & bloom_words.wrapping_sub(1);
+                bloom_words != 0 && bloom.add(word as usize).read_unaligned() >> (hash % u64::BITS) & 1 == 1
+            };
+            hashes.iter().take_while(|&&hash| hash != 0).filter(passes_filter).any(|&hash| {
                 let Some(bucket) = hash.checked_rem(bucket_count) else { return false };
                 let symbol = *buckets.add(bucket as usize);
                 if symbol == 0 || symbol < first_symbol {

@@ -22,6 +22,7 @@ mod quarantine;
 mod ring;
 mod script;
 mod stack;
+mod stamps;
 mod writer;
 
 pub use exec::WHOLE_ARGUMENT;

@@ -7,6 +7,7 @@ use super::arch::Context;
 use super::link_map::{self, LinkMap};
 use super::quarantine::Extent;
 use super::ring::Record;
+use super::stamps::{self, Stamped};
 use super::{Zeroed, config, doorbell, glibc, kernel, musl, peek, stack};
 use crate::layout::{FileStamp, LoadedObject, MAX_OBJECTS, PAGE, Request, VIEW_PATHS, Values};
 use crate::probe::ProbeKind;
@@ -123,7 +124,7 @@ impl Known {
         let is_program = musl::is_the_loader() && map.previous.is_null();
         let name_address = if is_program { 0 } else { map.name };
         let name = peek::text(name_address);
-        let (stamp, is_fresh) = stamp(name_address);
+        let Stamped { stamp, is_fresh } = stamps::of_object(name, name_address);
         let mut object = LoadedObject {
             handle: pointer as u64,
             bias: map.bias,
@@ -174,7 +175,7 @@ impl Known {
 /// The supervisor can reach the files of a process with another root, or other mounts, only while that lives.
 fn has_own_view(shared_mounts_ns: &mut u64) -> bool {
     // The namespace takes as long to look up as all else that is done for a load.
-    const TRUSTED_NS: u64 = 20_000_000;
+    const TRUSTED_NS: u64 = 500_000_000;
     let differs = |index: usize| {
         let found =
             kernel::stat(VIEW_PATHS[index].as_ptr() as u64).map_or((0, 0), |it| (it.device, it.inode));
@@ -187,11 +188,4 @@ fn has_own_view(shared_mounts_ns: &mut u64) -> bool {
         *shared_mounts_ns = now;
     }
     has_own
-}
-
-/// Also tells whether the file is one that may soon be gone: already deleted, or made by the job.
-fn stamp(path: u64) -> (FileStamp, bool) {
-    let Some(stat) = kernel::stat(path) else { return (FileStamp::default(), false) };
-    let stamp = FileStamp::new(stat.device, stat.inode, stat.size, stat.modified, stat.changed);
-    (stamp, stat.links == 0 || stat.changed[0] >= config().job_start_seconds)
 }

@@ -66,7 +66,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
 
 pub fn names_a_credential(name: &[u8]) -> bool {
     let name = name.to_ascii_lowercase();
-    CREDENTIAL_WORDS.iter().any(|word| memchr::memmem::find(&name, word.as_bytes()).is_some())
+    let is_in_name = |word: &[u8]| name.windows(word.len()).any(|it| it[0] == word[0] && it == word);
+    CREDENTIAL_WORDS.iter().any(|word| is_in_name(word.as_bytes()))
 }
 
 /// `PWD` holds a folder, and `GIT_AUTHOR_NAME` a word that paths may have.

@@ -109,6 +109,8 @@ pub fn family(roots: &[Tid]) -> Vec<(Pid, Pid)> {
 pub struct Stat {
     pub parent: Pid,
     pub flags: u64,
+    /// Where it runs, or last ran.
+    pub core: usize,
 }
 
 impl Stat {
@@ -116,7 +118,11 @@ impl Stat {
         let line = read(tid, "stat");
         // The program's name comes before these, and may hold anything.
         let mut fields = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
-        Some(Self { parent: fields.nth(1)?.parse().ok()?, flags: fields.nth(4)?.parse().ok()? })
+        Some(Self {
+            parent: fields.nth(1)?.parse().ok()?,
+            flags: fields.nth(4)?.parse().ok()?,
+            core: fields.nth(29)?.parse().ok()?,
+        })
     }
 }
 

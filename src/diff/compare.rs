@@ -9,7 +9,7 @@ use ldtrace_model::tables::FileIdentity;
 use ldtrace_model::timeline::RowId;
 use ldtrace_probes::runtimes;
 
-use super::digest::{Digest, Fact};
+use super::digest::{Digest, Fact, side_by_side};
 use super::pairs::Pair;
 
 /// This many libraries that moved between the same two folders are one difference.
@@ -86,16 +86,16 @@ fn unequal_facts<'a>(
     bad: &'a Digest,
 ) -> BTreeMap<&'a (Kind, String), [Option<&'a Fact>; 2]> {
     let is_same = |one: &Fact, other: &Fact| one.values == other.values && one.builds == other.builds;
-    let of_good = good.facts.iter().map(|(key, fact)| (key, [Some(fact), bad.facts.get(key)]));
-    let only_bad = bad.facts.iter().filter(|(key, _)| !good.facts.contains_key(*key));
+    let of_good = side_by_side(&good.facts, &bad.facts).map(|(key, own, other)| (key, [Some(own), other]));
+    let only_bad = side_by_side(&bad.facts, &good.facts).filter(|(.., other)| other.is_none());
     (of_good.filter(|(_, facts)| !matches!(facts, [Some(one), Some(other)] if is_same(one, other))))
-        .chain(only_bad.map(|(key, fact)| (key, [None, Some(fact)])))
+        .chain(only_bad.map(|(key, fact, _)| (key, [None, Some(fact)])))
         .collect()
 }
 
 /// If the other failed: the row at which this one did the last thing that both did.
 fn horizon(own: &Digest, other: &Digest) -> RowId {
-    let shared = other.steps.keys().filter_map(|step| own.steps.get(step).copied());
+    let shared = side_by_side(&own.steps, &other.steps).filter_map(|(_, &row, other)| other.and(Some(row)));
     if other.has_failed { shared.max().unwrap_or(0) } else { RowId::MAX }
 }
 

@@ -1,6 +1,7 @@
 //! What the processes of one rank or program did, as sets.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use indexmap::IndexMap;
 use ldtrace_model::answers::Who;
@@ -19,8 +20,22 @@ use crate::search_path::tidy;
 pub const NOT_FOUND: &str = "not found";
 pub const PROGRAM: &str = "the program";
 
-/// Two runs do most things in one order, so comparing them in that order misses the cache least.
 type InOrder<Key, Value> = IndexMap<Key, Value, FxBuildHasher>;
+
+/// Each entry, with the other side's value for its key. Two runs do most things in one order, so that is first
+/// looked for after the last that was found, which misses the cache least.
+pub fn side_by_side<'a, Key: Hash + Eq, Value>(
+    own: &'a InOrder<Key, Value>,
+    other: &'a InOrder<Key, Value>,
+) -> impl Iterator<Item = (&'a Key, &'a Value, Option<&'a Value>)> {
+    let mut expected = 0;
+    own.iter().map(move |(key, value)| {
+        let is_next = other.get_index(expected).is_some_and(|(next, _)| next == key);
+        let place = if is_next { Some(expected) } else { other.get_index_of(key) };
+        expected = place.map_or(expected, |place| place + 1);
+        (key, value, place.map(|place| &other[place]))
+    })
+}
 
 pub struct Digest<'a> {
     pub who: Who,

@@ -4,7 +4,7 @@ use ldtrace_model::answers::diff::{Parting, Step};
 use ldtrace_model::report::Finding;
 use ldtrace_model::timeline::{Class, RowId};
 
-use super::digest::Digest;
+use super::digest::{Digest, side_by_side};
 use super::pairs::Pair;
 
 /// That of the process with the bad side's first finding, or else of the first that parts.
@@ -38,12 +38,9 @@ pub fn first(pairs: &[Pair], finding: Option<&Finding>) -> Option<Parting> {
     })
 }
 
-fn first_alone<'a>(own: &'a Digest, other: &Digest) -> Option<(RowId, &'a String)> {
-    own.steps
-        .iter()
-        .filter(|(text, _)| !other.steps.contains_key(*text))
-        .map(|(text, &row)| (row, text))
-        .min()
+fn first_alone<'a>(own: &'a Digest, other: &'a Digest) -> Option<(RowId, &'a String)> {
+    let alone = side_by_side(&own.steps, &other.steps).filter(|(.., other)| other.is_none());
+    alone.map(|(text, &row, _)| (row, text)).min()
 }
 
 fn step(digest: &Digest, (row, text): (RowId, &String)) -> Step {

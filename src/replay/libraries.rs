@@ -33,7 +33,7 @@ pub struct LibraryState {
     pub finished_teardowns: usize,
     /// Its first constructor has started.
     pub is_constructed: bool,
-    /// The first `dlsym` calls on its handle.
+    /// The first `dlsym` calls on its handle that found something.
     pub lookups: Vec<Lookup>,
 }
 
@@ -193,7 +193,7 @@ impl Libraries {
                     }
                 }
             }
-            Call::Dlsym { handle, .. } => {
+            Call::Dlsym { handle, .. } if result.0 != 0 => {
                 if let Some(library) =
                     self.change(self.by_handle(handle)).filter(|library| library.lookups.len() < MAX_LOOKUPS)
                 {

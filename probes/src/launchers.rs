@@ -180,12 +180,14 @@ pub struct Options {
     pub flags: &'static str,
     pub with_one_value: &'static str,
     pub with_two_values: &'static str,
+    /// Flags that another launcher of the same name gives a list of ranks.
+    pub with_ranks: &'static str,
     /// Whether a letter's value may follow it in the same word, as in `-N2`.
     pub is_getopt: bool,
 }
 
 const fn getopt(flags: &'static str, with_one_value: &'static str) -> Options {
-    Options { flags, with_one_value, with_two_values: "", is_getopt: true }
+    Options { flags, with_one_value, with_two_values: "", with_ranks: "", is_getopt: true }
 }
 
 const fn wrapper(names: &'static str, options: &'static Options, operands: usize) -> Starter {
@@ -207,13 +209,14 @@ const SLURM: Options = getopt(
         container container-id container-image container-name container-mounts container-workdir",
 );
 
-/// Open MPI and MPICH agree on every option here that both have, except `-s`, which is an obstacle.
+/// Open MPI, MPICH and Intel MPI agree on every option here, except `-s`: to Intel's it says which ranks get the input.
 const MPIRUN: Options = Options {
     flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
         prepend-rank genvall envall v verbose q quiet s preload-binary",
     with_one_value: "n np c N ppn npernode H host hosts hostfile machinefile f x map-by bind-to rank-by wdir prefix launcher \
         launcher-exec iface genvlist envlist default-hostfile rankfile rf wd output output-filename display app configfile path",
     with_two_values: "mca gmca prtemca pmixmca genv env",
+    with_ranks: "s",
     is_getopt: false,
 };
 
@@ -267,10 +270,9 @@ pub fn lists(words: &str, word: &str) -> bool {
 
 /// The argument may be a whole script.
 pub fn names_a_daemon(argument: &str) -> bool {
-    argument
-        .split([' ', '"', '\''])
-        .filter_map(|word| word.rsplit('/').next())
-        .any(|name| lists(DAEMONS, name))
+    let names = argument.split([' ', '"', '\'']).filter_map(|word| word.rsplit('/').next());
+    // A linker's line has thousands of words, and splitting the list for each would be most of their cost.
+    names.filter(|name| DAEMONS.contains(name)).any(|name| lists(DAEMONS, name))
 }
 
 /// Whether users start ranks, or a batch job, with a program of this name.

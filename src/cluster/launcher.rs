@@ -69,11 +69,18 @@ fn length_of_option(words: &[String], options: &Options) -> Option<usize> {
         // A name and its value may be one word.
         let is_joined = name.ends_with("env") && words.get(1)?.contains('=');
         Some(if is_joined { 2 } else { 3 })
-    } else if lists(options.with_one_value, name) {
+    } else if lists(options.with_one_value, name) || is_given_ranks(words, options) {
         Some(2)
     } else {
         (word == "--" || lists(options.flags, name)).then_some(1)
     }
+}
+
+/// As in `-s all` or `-s 0,2-5`, unless a program has that name.
+fn is_given_ranks(words: &[String], options: &Options) -> bool {
+    let [option, value, ..] = words else { return false };
+    let is_list = lists("all none", value) || value.split([',', '-']).all(|rank| rank.parse::<u32>().is_ok());
+    is_among(options.with_ranks, option) && is_list && find_command(value).is_none()
 }
 
 /// For `-lu`, `-N2` or `-lN 2`: flags, and then at most one letter with a value.
@@ -227,7 +234,9 @@ impl LaunchLine {
         let end = self.end_of_launch();
         self.obstacles.iter().flat_map(move |obstacle| {
             let options = (self.start..).zip(self.options_before(end));
-            let options = options.filter(|(_, (name, _))| is_among(obstacle.options, name));
+            let options = options.filter(|&(index, (name, _))| {
+                is_among(obstacle.options, name) && !is_given_ranks(&self.words[index..], self.options)
+            });
             let options = options.map(|(index, (name, _))| {
                 let length = length_of_option(&self.words[index..], self.options).unwrap_or(1);
                 (name, Some(index..self.words.len().min(index + length)))
@@ -290,6 +299,8 @@ mod tests {
             ("/opt/bin/mpirun.openmpi --mca btl tcp --host a,b -np 2 app", Reach::Remote { program: 8 }),
             ("mpiexec -f hosts -genv A=1 app x", Reach::Remote { program: 5 }),
             ("mpiexec -f hosts -genv A B=1 app x", Reach::Remote { program: 6 }),
+            ("mpiexec -f hosts -s all app", Reach::Remote { program: 5 }),
+            ("mpiexec -s 0,2-5 -f hosts app", Reach::Remote { program: 5 }),
             ("timeout 10 env A=1 srun app", Reach::Remote { program: 5 }),
             ("salloc -N2 mpirun app", Reach::Remote { program: 3 }),
             ("salloc -p batch srun -N2 ./app", Reach::Remote { program: 5 }),
@@ -332,6 +343,7 @@ mod tests {
         for (command, expected) in [
             ("mpirun -H a --path=/opt tool", "--path"),
             ("mpirun -H a -s ./app", "-s"),
+            ("mpirun -s -H a ./app", "-s"),
             ("mpirun --app programs", "--app"),
             ("mpirun -H a /opt/java Hello", "java"),
             ("srun --bcast=/tmp/app ./app", "--bcast"),

@@ -89,6 +89,7 @@ pub fn keep_freed_memory() {
         (libc::M_MMAP_THRESHOLD, KEPT_BYTES),
         (libc::M_TRIM_THRESHOLD, KEPT_BYTES),
         (libc::M_TOP_PAD, GROWTH_BYTES),
+        (libc::M_ARENA_MAX, 1),
     ] {
         // SAFETY: only tunes the allocator.
         unsafe { libc::mallopt(setting, bytes) };

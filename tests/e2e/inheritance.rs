@@ -21,6 +21,13 @@ fn the_job_inherits_what_it_would_untraced() {
 }
 
 #[test]
+fn the_job_keeps_all_its_cores_while_ldtrace_makes_way_for_it() {
+    let scratch = Scratch::new();
+    let job = "sh -c 'for _ in $(seq 50); do grep Cpus_allowed: /proc/self/status; done'";
+    assert_eq!(scratch.sh(&format!("'{LDTRACE}' run --repeat 2 -- {job}")), scratch.sh(job).repeat(2));
+}
+
+#[test]
 fn a_pipe_ends_when_the_job_closes_it() {
     let scratch = Scratch::new();
     let script = "exec \"$0\" run -- sh -c 'exec >&- 5>&-; read line; exit 6' 5>&1";

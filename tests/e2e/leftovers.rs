@@ -66,6 +66,17 @@ fn each_kind_is_a_warning_unless_the_library_tidies_up() {
 }
 
 #[test]
+fn lookups_that_found_nothing_do_not_crowd_out_the_one_that_matters() {
+    let reopen = r#"plugin = dlopen("./libtwo.so", RTLD_NOW);
+        for (int turn = 0; turn < 1000; turn++) dlsym(plugin, turn % 2 ? "absent" : "missing");
+        answer = dlsym(plugin, "answer"); dlclose(plugin); answer()"#;
+    let scratch = host_of("", "", reopen);
+    scratch.trace(&["./host"]);
+    let finding = &scratch.report().findings[0];
+    assert!(finding.evidence.iter().any(|step| step.label == "looked up"), "{finding:#?}");
+}
+
+#[test]
 fn quarantine_turns_a_silent_stale_call_into_a_proven_one() {
     let scratch = host_of("", "", r#"dlopen("./libtwo.so", RTLD_NOW); answer()"#);
     assert_eq!(scratch.trace(&["./host"]).ending(), "exit 0");

@@ -51,6 +51,9 @@ pub const LAUNCH_NAMES: [&[&str]; 5] = [
     &["SLURM_JOB_ID", "SLURM_STEP_ID"],
 ];
 
+/// A requeued Slurm job has the names of its earlier attempt, but for this.
+pub const ATTEMPT: &str = "SLURM_RESTART_COUNT";
+
 /// A launcher takes its hosts from the allocation that it runs in.
 pub const NODE_COUNTS: [&str; 2] = ["SLURM_JOB_NUM_NODES", "PBS_NUM_NODES"];
 

@@ -24,12 +24,14 @@ pub fn create(folder: &Path) -> io::Result<()> {
     }
 }
 
-pub fn file_of(folder: &Path, placement: &Placement) -> PathBuf {
+/// In a container a rerun may have the same name and pids as the run before, and then needs a greater `turn`.
+pub fn file_of(folder: &Path, placement: &Placement, turn: u32) -> PathBuf {
     let rank = placement.rank.map_or_else(
         || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
         |rank| rank.to_string(),
     );
-    folder.join(format!("{}.{rank}.{}.{EXTENSION}", placement.job, std::process::id()))
+    let turn = if turn > 1 { format!(".{turn}") } else { String::new() };
+    folder.join(format!("{}.{rank}{turn}.{}.{EXTENSION}", placement.job, std::process::id()))
 }
 
 /// The files of each job that has any there.

@@ -69,6 +69,7 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
         parts.iter().map(|it| &it.report.command).find(|it| !it.is_empty()).cloned().unwrap_or_default();
     let endings: Vec<_> = parts.iter().map(|part| part.report.ending).collect();
     let unfinished = unseen_ends(&parts);
+    let (run_count, short_ranks) = runs_under_one_name(&parts);
     let has_ranks = parts.iter().any(|part| part.head.placement.is_some() && part.head.attached.is_none());
 
     let (mut merger, mut hosts) = (Merger::default(), Vec::<BTreeSet<String>>::new());
@@ -99,9 +100,14 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
     whole.findings.sort_by_key(|finding| (finding.severity, finding.pids.len()));
     whole.warn_of_mixed_builds();
     whole.failures = fate::lines(&whole.fates, &whole.processes, skew_ns);
+    whole.failures.extend((run_count > 1).then(|| {
+        format!("This covers {run_count} runs, to which the launcher gave one name. To tell them apart, give each its own -o.")
+    }));
     whole.drop_repeated_gaps();
+    let short = (!short_ranks.is_empty())
+        .then(|| format!("some of the {run_count} runs of {}", RankList(&short_ranks)));
     let uncounted = (has_ranks && whole.rank_count.is_none()).then(|| UNKNOWN_SIZE.into());
-    let unseen = [whole.note_on_absent_ranks(), whole.unseen_ranks.take(), unfinished, uncounted]
+    let unseen = [whole.note_on_absent_ranks(), whole.unseen_ranks.take(), unfinished, short, uncounted]
         .into_iter()
         .flatten();
     whole.unseen_ranks = unseen.reduce(|first, second| format!("{first}; {second}"));
@@ -111,6 +117,18 @@ pub fn merge(mut parts: Vec<Part>, builds: Vec<Build>) -> Report {
             .then_some(Ending::Status(0)));
     whole.note_unexplained_failure();
     whole
+}
+
+/// How often a rank ran one command, and the ranks that left fewer files than that.
+fn runs_under_one_name(parts: &[Part]) -> (usize, Vec<u32>) {
+    let mut counts: FxHashMap<_, usize> = FxHashMap::default();
+    for (part, rank) in parts.iter().filter_map(|part| Some((part, part.rank()?))) {
+        *counts.entry((rank, &part.head.command)).or_default() += 1;
+    }
+    let most = counts.values().copied().max().unwrap_or(0);
+    let mut short: BTreeSet<_> = counts.keys().map(|&(rank, _)| rank).collect();
+    counts.iter().filter(|&(_, &count)| count == most).for_each(|((rank, _), _)| _ = short.remove(rank));
+    (most, short.into_iter().collect())
 }
 
 fn unseen_ends(parts: &[Part]) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use ldtrace_model::trace::Placement;
-use ldtrace_probes::launchers::{LAUNCH_NAMES, RANK_MARKERS, SIZE_VARIABLES};
+use ldtrace_probes::launchers::{ATTEMPT, LAUNCH_NAMES, RANK_MARKERS, SIZE_VARIABLES};
 
 use crate::procfs::{self, Status};
 
@@ -34,7 +34,8 @@ pub fn detect(is_asked_for: bool, job: Option<&str>) -> Option<Placement> {
 fn named_launch() -> Option<String> {
     let values =
         |names: &[&str]| names.iter().map(|name| std::env::var(name).ok()).collect::<Option<Vec<_>>>();
-    LAUNCH_NAMES.into_iter().find_map(values).map(|values| values.join("-"))
+    let attempt = values(&[ATTEMPT]).unwrap_or_default();
+    LAUNCH_NAMES.into_iter().find_map(values).map(|values| [values, attempt].concat().join("-"))
 }
 
 /// MPICH's launcher names its jobs in no variable, but all its proxies report to one address.

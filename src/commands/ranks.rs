@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, IsTerminal, Seek};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use ldtrace_model::names::StoredFile;
@@ -21,6 +22,13 @@ use crate::symbols::{Storage, Symbolizer};
 const FILES_PER_PROGRESS: usize = 500;
 const MAX_COMPLAINTS: usize = 3;
 
+/// A full disk may have left a job nothing but empty files.
+fn start_of(files: &[PathBuf]) -> Option<SystemTime> {
+    let head = files.iter().find_map(|file| Some(Input::open(Some(file)).ok()?.reader.head));
+    let recorded = head.and_then(|head| UNIX_EPOCH.checked_add(Duration::from_nanos(head.start_unix_ns)));
+    recorded.or_else(|| files.first()?.metadata().ok()?.modified().ok())
+}
+
 pub struct Ranks(Vec<PathBuf>);
 
 impl Ranks {
@@ -38,10 +46,7 @@ impl Ranks {
     pub fn newest(path: &Path) -> anyhow::Result<Self> {
         let jobs = folder::jobs(path).with_context(|| format!("cannot list {}", path.display()))?;
         let names: Vec<_> = jobs.keys().cloned().collect();
-        let started = |files: &[PathBuf]| {
-            files.iter().find_map(|file| Some(Input::open(Some(file)).ok()?.reader.head.start_unix_ns))
-        };
-        let newest = jobs.into_iter().max_by_key(|(_, files)| started(files));
+        let newest = jobs.into_iter().max_by_key(|(_, files)| start_of(files));
         let (name, files) = newest.with_context(|| format!("{} holds no traces of ranks", path.display()))?;
         if names.len() > 1 {
             let other =

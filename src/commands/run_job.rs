@@ -57,7 +57,7 @@ pub fn record(
     let wishes =
         Wishes { probes: options.probe.clone(), quarantine: options.quarantine, until: options.until };
 
-    let (sender, messages) = supervisor::queue();
+    let (sender, messages) = supervisor::queue(mode.is_rank());
     let supervisor = std::thread::Builder::new().name("supervisor".into()).spawn({
         let is_rank = mode.is_rank();
         move || Supervisor::run(launch, wishes, timeout, is_rank, files, sender)

@@ -3,7 +3,7 @@
 use std::rc::{Rc, Weak};
 
 use ldtrace_model::Pid;
-use ldtrace_model::event::{Event, Gap, Reference};
+use ldtrace_model::event::{Event, Reference};
 
 use super::{Job, Process, Standing};
 
@@ -35,7 +35,7 @@ impl Mentioned {
 impl Process {
     /// The end of one that was released is never seen.
     fn is_over(&self) -> bool {
-        self.ended.is_some() || self.gaps.iter().any(|(_, gap)| matches!(gap, Gap::Released { .. }))
+        self.ended.is_some() || self.was_released()
     }
 }
 

@@ -161,6 +161,10 @@ impl Process {
         !self.image.stalls.is_empty()
     }
 
+    pub fn was_released(&self) -> bool {
+        self.gaps.iter().any(|(_, gap)| matches!(gap, Gap::Released { .. }))
+    }
+
     pub fn has_gap_in_this_program(&self) -> bool {
         self.gaps.iter().any(|(program, _)| *program == self.program.path)
     }

@@ -104,8 +104,10 @@ fn remedy(head: &Head, launcher: &Process) -> String {
     let arguments = &launcher.program.arguments;
     let words: Vec<_> = arguments.iter().map(|word| word.to_str()).collect();
     let is_known = launchers::has_readable_line(&launcher.name());
-    if head.attached.is_some() {
-        "; under Slurm, run: srun --jobid=JOB --overlap ldtrace attach".into()
+    if let Some(attachment) = &head.attached {
+        // Ranks that refused are on this host, and the report says why.
+        let remedy = "; under Slurm, run: srun --jobid=JOB --overlap ldtrace attach";
+        if attachment.not_seen.is_empty() { remedy.into() } else { String::new() }
     } else if !launcher.is_launcher() || (is_known && head.command.ends_with(arguments)) {
         String::new()
     } else if words.iter().any(|word| file_name(word) == env!("CARGO_PKG_NAME")) {

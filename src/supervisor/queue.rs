@@ -3,28 +3,34 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
-use ldtrace_probes::layout::RING_BYTES;
-
 use super::{Content, Message};
 
 /// A message takes one place, and one more for each so many bytes of records.
 const PLACE_BYTES: usize = 8 << 10;
-/// The largest message fits, and so do the small ones of hundreds of ranks that leave the collector no core.
-const PLACES: usize = 2 * RING_BYTES / PLACE_BYTES;
+/// The small messages of hundreds of ranks fit, which may leave the collector no core.
+const PLACES_FOR_A_JOB: usize = 768;
+/// A rank's ldtrace may be killed at any time, and what waits here is then lost.
+const PLACES_FOR_A_RANK: usize = 48;
 
 pub struct Post {
-    messages: Sender<Message>,
+    /// Each with the number of its places.
+    messages: Sender<(Message, usize)>,
     places: SyncSender<()>,
+    capacity: usize,
 }
 
 pub struct Inbox {
-    messages: Receiver<Message>,
+    messages: Receiver<(Message, usize)>,
     places: Receiver<()>,
 }
 
-pub fn queue() -> (Post, Inbox) {
-    let (messages, places) = (mpsc::channel(), mpsc::sync_channel(PLACES));
-    (Post { messages: messages.0, places: places.0 }, Inbox { messages: messages.1, places: places.1 })
+pub fn queue(is_rank: bool) -> (Post, Inbox) {
+    let capacity = if is_rank { PLACES_FOR_A_RANK } else { PLACES_FOR_A_JOB };
+    let (messages, places) = (mpsc::channel(), mpsc::sync_channel(capacity));
+    (
+        Post { messages: messages.0, places: places.0, capacity },
+        Inbox { messages: messages.1, places: places.1 },
+    )
 }
 
 fn places_of(message: &Message) -> usize {
@@ -37,15 +43,16 @@ fn places_of(message: &Message) -> usize {
 impl Post {
     /// Blocks while the collector is behind, which in turn makes the job wait rather than lose events.
     pub(super) fn send(&self, message: Message) {
-        (0..places_of(&message)).for_each(|_| _ = self.places.send(()));
-        _ = self.messages.send(message);
+        let places = places_of(&message).min(self.capacity);
+        (0..places).for_each(|_| _ = self.places.send(()));
+        _ = self.messages.send((message, places));
     }
 }
 
 impl Inbox {
     pub fn receive(&self, patience: Duration) -> Result<Message, RecvTimeoutError> {
-        let message = self.messages.recv_timeout(patience)?;
-        self.places.iter().take(places_of(&message)).for_each(drop);
+        let (message, places) = self.messages.recv_timeout(patience)?;
+        self.places.iter().take(places).for_each(drop);
         Ok(message)
     }
 }

@@ -77,6 +77,22 @@ fn lookups_that_found_nothing_do_not_crowd_out_the_one_that_matters() {
 }
 
 #[test]
+fn a_lookup_that_fails_on_a_closed_handle_is_blamed_on_the_close_if_that_freed_it() {
+    for (flags, expected) in
+        [("0", &[Kind::UseAfterDlclose][..]), ("RTLD_NODELETE", &[Kind::LoadFailure, Kind::UseAfterDlclose])]
+    {
+        let closed = format!(
+            r#"plugin = dlopen("./libtwo.so", RTLD_NOW | {flags}); dlclose(plugin);
+            answer = dlsym(plugin, "absent"); answer()"#
+        );
+        let scratch = host_of("", "", &closed);
+        assert_eq!(scratch.trace(&["./host"]).ending(), "SIGSEGV");
+        let kinds: Vec<_> = scratch.report().findings.iter().map(|finding| finding.kind).collect();
+        assert_eq!(kinds, expected);
+    }
+}
+
+#[test]
 fn quarantine_turns_a_silent_stale_call_into_a_proven_one() {
     let scratch = host_of("", "", r#"dlopen("./libtwo.so", RTLD_NOW); answer()"#);
     assert_eq!(scratch.trace(&["./host"]).ending(), "exit 0");

@@ -171,6 +171,68 @@ fn a_file_without_its_end_withholds_the_verdict() {
 }
 
 #[test]
+fn a_job_that_left_only_empty_files_is_still_the_newest() {
+    let scratch = Scratch::new();
+    (0..4).for_each(|rank| assert!(as_rank(&scratch, rank, "", &["true"]).status.success()));
+    scratch.sh(&format!("sleep 0.1; : >{TRACE}/8-0.0.1.ldtrace"));
+    let outcome = scratch.ldtrace(&["report", TRACE]);
+    assert!(outcome.ending() == "exit 2" && outcome.stderr.contains("reading job 8-0"), "{outcome:#?}");
+}
+
+#[test]
+fn a_requeued_job_is_another_job() {
+    let scratch = Scratch::new();
+    (0..4).for_each(|rank| _ = as_rank(&scratch, rank, "", &["sh", "-c", "kill -SEGV $$"]));
+    (0..4).for_each(|rank| _ = as_rank(&scratch, rank, "SLURM_RESTART_COUNT=1", &["true"]));
+    assert!(scratch.report_text().contains("nothing wrong found in 4 processes"));
+}
+
+#[test]
+fn a_rerun_with_the_same_name_and_pids_hides_neither_a_crash_nor_a_missing_rank() {
+    let scratch = Scratch::new();
+    scratch.write("job.sh", "test ! -e fail || kill -SEGV $$");
+    let run = |rank| as_rank(&scratch, rank, "unshare -rpf --mount-proc", &["sh", "job.sh"]);
+    [0, 1, 2, 3, 0, 1, 3].into_iter().for_each(|rank| assert_eq!(run(rank).stderr, ""));
+    assert_eq!(scratch.report().unseen_ranks.as_deref(), Some("some of the 2 runs of rank 2"));
+    scratch.write("fail", "");
+    run(2);
+    let text = scratch.report_text();
+    assert!(text.contains("error[crash]") && text.contains("This covers 2 runs"), "{text}");
+}
+
+#[test]
+fn a_crash_after_recording_has_stopped_gets_no_verdict() {
+    let scratch = Scratch::new();
+    scratch.write("late.c", "int main(void) { return *(volatile int *)0; }").sh("gcc late.c -o late");
+    let outcome = finish(&mut scratch.traced(&["--until", "main"], &["./late"]));
+    assert!(
+        outcome.stderr.contains("why late died of SIGSEGV") && outcome.stderr.contains("no verdict"),
+        "{outcome:#?}"
+    );
+}
+
+#[test]
+fn a_wrapped_rank_has_its_own_environment_whether_or_not_its_host_sees_ldtrace() {
+    let scratch = Scratch::new();
+    // It runs the words after its own option, and may first hide ldtrace.
+    scratch.write(
+        "srun.c",
+        "#include <stdlib.h>\n#include <unistd.h>\nint main(int count, char **words) {
+        if (getenv(\"HIDE\") && count > 5) words[5] = \"/absent\"; execv(words[2], words + 2); }",
+    );
+    scratch.sh("gcc srun.c -o srun; mkdir rate=1; cp /usr/bin/env rate=1/show");
+    let shells =
+        "SHELLOPTS=errexit:pipefail BASHOPTS=extglob PS1='$ ' PS4='a\nb' OPTIND=3 REPLY=y OLDPWD=/gone _=x";
+    for variables in ["", shells, "HIDE=1", &format!("HIDE=1 {shells}")] {
+        let [plain, wrapped] = [String::new(), format!("'{LDTRACE}' run --")].map(|tracer| {
+            scratch.sh(&format!("env -i SLURM_JOB_NAME=a {variables} {tracer} ./srun -N1 rate=1/show | sort"))
+        });
+        assert!(plain.contains("SLURM_JOB_NAME"));
+        assert_eq!(plain, wrapped);
+    }
+}
+
+#[test]
 fn an_unknown_number_of_ranks_withholds_the_verdict_only_on_a_folder() {
     let (scratch, launcher) = (Scratch::new(), ["mpirun.mpich", "-pmi-port", "-n", "2"]);
     assert!(per_rank(&scratch, &launcher, &["true"]).status.success());

@@ -175,7 +175,7 @@ impl Known {
 /// The supervisor can reach the files of a process with another root, or other mounts, only while that lives.
 fn has_own_view(shared_mounts_ns: &mut u64) -> bool {
     // The namespace takes as long to look up as all else that is done for a load.
-    const TRUSTED_NS: u64 = 500_000_000;
+    const TRUSTED_NS: u64 = 20_000_000;
     let differs = |index: usize| {
         let found =
             kernel::stat(VIEW_PATHS[index].as_ptr() as u64).map_or((0, 0), |it| (it.device, it.inode));

@@ -14,6 +14,7 @@ use ldtrace_model::report::{Confidence, Kind, Severity};
 use ldtrace_model::tables::{Frame, LibraryId, Location};
 
 use super::draft::Draft;
+use super::load_failure;
 use super::scene::Scene;
 use crate::replay::{ClosedHandleUse, Invocation, LibraryState, Received, Slot};
 
@@ -73,6 +74,9 @@ fn closed_handle(scene: &Scene, ClosedHandleUse { library, calls }: &ClosedHandl
         ));
     } else if fatal.is_some() && scene.libc().unloads {
         draft.note("The loader is the victim: it was handed a handle whose memory it had freed.");
+        draft.explain_failure(scene);
+    } else if library.unloaded.is_some() && load_failure::find(scene).iter().any(|it| it.blames(calls)) {
+        draft.note("The lookup failed because the handle was closed, and the process did not survive that.");
         draft.explain_failure(scene);
     } else if is_finalized && scene.process.has_failed() && fault.is_none() {
         draft.explain_failure(scene);

@@ -43,7 +43,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
     }
     for command in COMMANDS {
         let lines = ["small", "large"].map(|size| format!("ldtrace {}", command.replace('@', size)));
-        let [small, large, cold] = in_turns(3, |index| {
+        let [small, large, cold] = in_turns(5, |index| {
             if index == 2 {
                 evict(&lab.file(lines[1].rsplit(' ').next().unwrap_or_default()))?;
             }

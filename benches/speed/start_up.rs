@@ -54,7 +54,7 @@ fn after_start_up(lab: &Lab) -> Result<()> {
         ("ping-pong latency", "mpirun.openmpi -n 2 ./ping_pong".into(), "latency"),
         ("computing in Python", format!("python3 -c '{sum}'"), "seconds"),
     ] {
-        let [untraced, traced] = in_turns(21, |index| {
+        let [untraced, traced] = in_turns(61, |index| {
             lab.seconds(&format!("{} {job}", ["", RUN][index]))?;
             Ok(std::fs::read_to_string(lab.file(result))?.trim().parse()?)
         })?;

@@ -141,6 +141,9 @@ impl<'a> Digest<'a> {
             self.step(&format!("dlopen of {name}: {outcome}"), request.row);
         }
         let name = |object| if object == 0 { PROGRAM.into() } else { history.name_of(object) };
+        // There may be millions, and a table that large is dear to grow.
+        self.facts.reserve(history.lookups.len());
+        self.steps.reserve(history.lookups.len());
         for lookup in &history.lookups {
             let outcome = match (lookup.found, lookup.provider) {
                 (None, _) => "never returned".into(),

@@ -212,7 +212,7 @@ const SLURM: Options = getopt(
         container container-id container-image container-name container-mounts container-workdir",
 );
 
-/// Open MPI, MPICH and Intel MPI agree on every option here, except `-s`: to Intel's it says which ranks get the input.
+/// Open MPI and MPICH agree on every option here that both have. To Intel MPI, `-s` says which ranks get the input.
 const MPIRUN: Options = Options {
     flags: "oversubscribe allow-run-as-root tag-output timestamp-output report-bindings display-map use-hwthread-cpus l \
         prepend-rank genvall envall v verbose q quiet s preload-binary",

@@ -208,12 +208,13 @@ impl Collector {
 
     fn intern(&mut self, stack: Stack) -> StackId {
         let hash = FxBuildHasher.hash_one(&stack);
-        self.stack_ids.get(&hash).copied().filter(|&id| *self.tables.stack(id) == stack).unwrap_or_else(
-            || {
-                // The copy has no spare room.
-                *self.stack_ids.entry(hash).insert_entry(self.tables.add_stack(stack.clone())).get()
-            },
-        )
+        if let Some(&id) = self.stack_ids.get(&hash).filter(|&&id| *self.tables.stack(id) == stack) {
+            return id;
+        }
+        // The copy has no spare room.
+        let id = self.tables.add_stack(stack.clone());
+        self.stack_ids.insert(hash, id);
+        id
     }
 }
 

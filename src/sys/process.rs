@@ -81,7 +81,7 @@ pub fn rename(name: &std::ffi::CStr) {
 }
 
 /// Batches of records come and go by the megabyte. By default malloc gives each back to the kernel, and
-/// faulting its pages in again costs more than unwinding it.
+/// faulting its pages in again costs more than unwinding it. With one arena, each thread reuses what the other freed.
 pub fn keep_freed_memory() {
     const KEPT_BYTES: i32 = 8 << 20;
     const GROWTH_BYTES: i32 = 1 << 20;

@@ -89,9 +89,7 @@ impl Machine {
             Some(link) => (registers.get(link)?, sp),
             None => (memory.word(sp)?, sp.checked_add(8)?),
         };
-        let mut caller = Registers::unknown(registers.machine());
-        caller.inherit_from(registers);
-        Some(caller.moved_to(pc, sp))
+        Some(registers.preserved().moved_to(pc, sp))
     }
 
     /// If these are the registers of the code that ends a signal handler, those that the signal interrupted.

@@ -80,10 +80,9 @@ impl Registers {
         self
     }
 
-    /// Takes those that a call preserves, and forgets the others.
-    pub fn inherit_from(&mut self, callee: &Self) {
-        *self = *callee;
-        self.known &= callee.machine.preserved;
+    /// Those that the caller has too, unless the frame's rules say otherwise.
+    pub fn preserved(&self) -> Self {
+        Self { known: self.known & self.machine.preserved, ..*self }
     }
 
     /// In the order of the machine's register names.

@@ -57,11 +57,10 @@ pub fn record(
     let wishes =
         Wishes { probes: options.probe.clone(), quarantine: options.quarantine, until: options.until };
 
-    let (sender, messages) = supervisor::queue(mode.is_rank());
-    let supervisor = std::thread::Builder::new().name("supervisor".into()).spawn({
-        let is_rank = mode.is_rank();
-        move || Supervisor::run(launch, wishes, timeout, is_rank, files, sender)
-    })?;
+    let is_rank = mode.is_rank();
+    let (sender, messages) = supervisor::queue(is_rank);
+    let supervise = move || Supervisor::run(launch, wishes, timeout, is_rank, files, sender);
+    let supervisor = std::thread::Builder::new().name("supervisor".into()).spawn(supervise)?;
     signals::block_all();
     // The supervisor needs it as soon as the job has done its exec.
     RecorderImage::get();
@@ -74,7 +73,7 @@ pub fn record(
         }
         Err(error) => {
             // Without a file from this run, readers would take an older job in the folder for the newest.
-            if mode.is_rank() {
+            if is_rank {
                 _ = recording.finish();
             }
             Err(error.into())

@@ -25,7 +25,8 @@ impl SpareCore {
         Some(Self { allowed: sched_getaffinity(THIS_THREAD).ok()?, next_look: Instant::now() })
     }
 
-    pub fn make_way_for(&mut self, busy: Tid, now: Instant) {
+    pub fn make_way_for(&mut self, busy: Tid) {
+        let now = Instant::now();
         if now < self.next_look {
             return;
         }

@@ -35,7 +35,6 @@ pub struct ElfFile {
     pub(super) outline: OnceLock<Option<Outline>>,
     pub(super) is_at_own_path: OnceLock<bool>,
     pub identity: FileIdentity,
-    pub(super) has_build_id: bool,
     /// By which a [`super::FileStore`] knows it.
     pub stamp: FileStamp,
     /// It was read from a process's memory, and so has only its exported names.
@@ -63,7 +62,6 @@ impl ElfFile {
             interpreter,
             frame_index: headers.address_of(elf::PT_GNU_EH_FRAME),
             identity: headers.identity(),
-            has_build_id: headers.build_id().is_some(),
             outline: OnceLock::new(),
             is_at_own_path: OnceLock::new(),
             stamp: FileStamp::default(),
@@ -107,6 +105,10 @@ impl ElfFile {
             let found = &mut [0; MAX_COMPARED_BYTES][..own.len()];
             memory.read(bias.wrapping_add(address), found) == own.len() && found == own
         })
+    }
+
+    pub(super) fn has_build_id(&self) -> bool {
+        Headers::parse(self.bytes()).is_some_and(|headers| headers.build_id().is_some())
     }
 
     pub(super) fn first_page(&self) -> u64 {

@@ -53,7 +53,7 @@ impl FileStore {
         let routes = (named.iter().cloned().chain(direct.iter().map(|it| procfs::path(tid, it))))
             .chain(descriptors.flatten().map(|entry| entry.path()));
         let itself = routes.filter_map(|route| open(&route, &|found| is_same_inode(found, *inode)));
-        let copies = named.iter().filter_map(|route| open(route, &|_| true)).filter(|it| it.has_build_id);
+        let copies = named.iter().filter_map(|route| open(route, &|_| true)).filter(|it| it.has_build_id());
         (itself.chain(copies).find(is_mapped))
             .or_else(|| starts.iter().find_map(|&start| self.rebuild(&memory, start, *inode, name.clone())))
     }

@@ -1,6 +1,6 @@
 //! Symbol tables, by address.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 
 use object::LittleEndian as Le;
 use object::elf::{self, Sym64};
@@ -11,7 +11,7 @@ use super::{Symbol, demangle};
 use crate::elf::{ElfFile, FrameTables};
 
 /// Most reports ask a library for a few names, and sorting its table costs as much as this many scans.
-const SCANS_BEFORE_SORTING: usize = 24;
+const SCANS_BEFORE_SORTING: u32 = 24;
 
 #[derive(Clone, Copy)]
 struct Entry<'a> {
@@ -22,8 +22,7 @@ struct Entry<'a> {
 
 pub struct SymbolTable<'a> {
     tables: Vec<(&'a [Sym64<Le>], StringTable<'a>)>,
-    /// What each scan found. The stacks of one finding share most of their frames.
-    scans: RefCell<Vec<(u64, Vec<Entry<'a>>)>>,
+    scans: Cell<u32>,
     sorted: OnceCell<Vec<Entry<'a>>>,
 }
 
@@ -37,7 +36,7 @@ impl<'a> SymbolTable<'a> {
         let tables = files.filter_map(ElfFile::sections).flat_map(|file| {
             [file.elf_symbol_table(), file.elf_dynamic_symbol_table()].map(|it| (it.symbols(), it.strings()))
         });
-        Self { tables: tables.collect(), scans: RefCell::default(), sorted: OnceCell::new() }
+        Self { tables: tables.collect(), scans: Cell::new(0), sorted: OnceCell::new() }
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
@@ -48,14 +47,9 @@ impl<'a> SymbolTable<'a> {
 
     /// Those that start last, at or before the address.
     fn nearest(&self, address: u64) -> Vec<Entry<'a>> {
-        let mut scans = self.scans.borrow_mut();
-        if let Some((_, found)) = scans.iter().find(|(scanned, _)| *scanned == address) {
-            return found.clone();
-        }
-        if scans.len() < SCANS_BEFORE_SORTING {
-            let found = self.nearest_by_scan(address);
-            scans.push((address, found.clone()));
-            return found;
+        if self.scans.get() < SCANS_BEFORE_SORTING {
+            self.scans.update(|scans| scans + 1);
+            return self.nearest_by_scan(address);
         }
         let sorted = self.sorted.get_or_init(|| {
             let mut entries: Vec<_> = self.entries().filter(|entry| is_placed(entry.symbol)).collect();
@@ -115,7 +109,7 @@ mod tests {
         let file = FileStore::default().open_mapped_at(std::process::id(), libc::getpid as *const () as u64);
         let file = &*file.unwrap();
         let sorted = SymbolTable::new([file].into_iter());
-        sorted.scans.replace(vec![(u64::MAX, Vec::new()); SCANS_BEFORE_SORTING]);
+        sorted.scans.set(SCANS_BEFORE_SORTING);
         let names = file.extent().step_by(4099).map(|address| {
             let scanned = SymbolTable::new([file].into_iter()).at(address, file);
             assert_eq!(scanned, sorted.at(address, file));

@@ -25,7 +25,7 @@ impl Evaluation<'_> {
             }
             CfaRule::Expression(expression) => self.expression(expression, None)?,
         };
-        caller.inherit_from(self.registers);
+        *caller = self.registers.preserved();
         caller.set(SP, Some(cfa));
         for (register, rule) in &self.rule.registers {
             caller.set(register.0, self.recover(register.0, rule, cfa));

@@ -61,7 +61,7 @@ pub struct Unwinder {
     context: UnwindContext<usize>,
 }
 
-/// Where a frame leads. The caller's registers are written in place, since copying them was most of a step.
+/// Where a frame leads. The caller's registers are written in place, as they are large to pass around.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     Caller(FrameKind),

@@ -65,9 +65,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
 ];
 
 pub fn names_a_credential(name: &[u8]) -> bool {
-    let name = name.to_ascii_lowercase();
-    let is_in_name = |word: &[u8]| name.windows(word.len()).any(|it| it[0] == word[0] && it == word);
-    CREDENTIAL_WORDS.iter().any(|word| is_in_name(word.as_bytes()))
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
 }
 
 /// `PWD` holds a folder, and `GIT_AUTHOR_NAME` a word that paths may have.
